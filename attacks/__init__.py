@@ -1,0 +1,1 @@
+"""One file or folder per attack, and what they share. ``yaml/registry.yaml`` names them."""

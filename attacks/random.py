@@ -1,0 +1,27 @@
+"""The baseline that every attack must beat."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from attacks.sampling import require_candidates, sample_pairs
+from elrdgl.core.attack import Attack, Pairs
+from elrdgl.core.perturbation import no_pairs
+from elrdgl.core.view import View
+
+
+@dataclass(frozen=True, kw_only=True)
+class Random(Attack):
+    """Uniformly random edges are added, or removed; ``flip`` draws from all pairs of nodes."""
+
+    mode: Literal["add", "remove", "flip"] = "add"
+
+    def choose_flips(self, view: View, count: int, seed: int) -> Pairs:
+        random, edges = np.random.default_rng(seed), view.adjacency.pairs.cpu().numpy()
+        if self.mode == "remove":
+            return random.permutation(edges)[:count]
+        excluded = edges if self.mode == "add" else no_pairs()
+        free = view.num_nodes * (view.num_nodes - 1) // 2 - len(excluded)
+        require_candidates(count, free, "as many unconnected pairs")
+        return sample_pairs(view.num_nodes, count, random, excluded)

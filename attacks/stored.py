@@ -1,0 +1,125 @@
+"""Poisoned graphs that were made elsewhere: the published ones, and a user's files."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from elrdgl.core.attack import Attack, Device, Pairs
+from elrdgl.core.dataset import Benchmark, Dataset
+from elrdgl.core.perturbation import Perturbation, differences, no_pairs
+from elrdgl.core.settings import FilePath
+from elrdgl.core.view import View
+from elrdgl.data.downloads import checksums, fetch
+from elrdgl.data.npz import read_matrix
+from elrdgl.data.raw import RawGraph, clean_adjacency
+from elrdgl.data.splits import read_json
+from elrdgl.errors import InputError, located
+
+
+@dataclass(frozen=True, kw_only=True)
+class _StoredAttack(Attack):
+    stored = True
+
+    @abstractmethod
+    def locate(self, dataset: Dataset, budget: float) -> Path:
+        """The file with the poisoned adjacency matrix."""
+
+    def choose_flips(self, view: View, count: int, seed: int) -> Pairs:
+        raise TypeError("a stored attack reads its flips; call perturb")
+
+    def perturb(
+        self, dataset: Dataset, budget: float, *, seed: int = 0, device: Device = "cpu"
+    ) -> Perturbation:
+        count, targets = self.count(dataset, budget), self.choose_targets(dataset, seed)
+        if budget == 0:
+            return self._checked(dataset, no_pairs(), count, targets)
+        matrix = read_matrix(path := self.locate(dataset, budget))
+        with located(path):
+            if matrix.shape != dataset.adjacency.shape:
+                raise InputError(
+                    f"its matrix is {matrix.shape[0]} x {matrix.shape[1]}, but {dataset.name} has "
+                    f"{dataset.num_nodes} nodes. Check the dataset and its largest_component."
+                )
+            flips = differences(dataset.adjacency, clean_adjacency(RawGraph.from_matrix(matrix)))
+            # One flip of slack: other tools round a budget up or to the nearest.
+            allowed = count + 1 if targets is None else count * len(targets)
+            if len(flips) > allowed:
+                raise InputError(
+                    f"it differs from {dataset.name} in {len(flips):,} edges, more than the budget "
+                    f"{budget:g} allows. Check the budget, the dataset and the order of its nodes."
+                )
+            return self._checked(dataset, flips, allowed, targets)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FromFile(_StoredAttack):
+    """A poisoned adjacency matrix in an .npz file; ``path`` may hold {dataset} and {budget}.
+
+    With ``targets``, a list of test nodes, a budget is a number of flips per target.
+    """
+
+    path: FilePath = Path("{dataset}_adj_{budget}.npz")
+    targets: tuple[str | int, ...] | None = None
+
+    @property
+    def targeted(self) -> bool:
+        return self.targets is not None
+
+    def choose_targets(self, dataset: Dataset, seed: int) -> np.ndarray | None:
+        return None if self.targets is None else dataset.find_targets(self.targets)
+
+    def locate(self, dataset: Dataset, budget: float) -> Path:
+        template = str(self.path).replace("{dataset}", dataset.name)
+        # A whole budget is written 5 by some and 5.0 by others.
+        paths = [Path(template.replace("{budget}", text)) for text in (f"{budget:g}", f"{budget:.1f}")]
+        return paths[1] if budget == int(budget) and not paths[0].exists() and paths[1].exists() else paths[0]
+
+
+def _benchmark(dataset: Dataset) -> Benchmark:
+    if dataset.benchmark is None:
+        raise InputError(
+            f"there are no published graphs for {dataset.name}: they exist for cora, citeseer, "
+            "polblogs and pubmed with their published splits. Use mettack, nettack or from_file."
+        )
+    return dataset.benchmark
+
+
+def _published(dataset: Dataset, attack: str, budget: float) -> Path:
+    name, folder = _benchmark(dataset)
+    prefix = f"{name}_{attack}_adj_"
+    files = {
+        float(file.removeprefix(prefix).removesuffix(".npz")): file
+        for file in checksums()
+        if file.startswith(prefix)
+    }
+    if budget not in files:
+        known = ", ".join(f"{published:g}" for published in sorted(files))
+        raise InputError(f"no graph was published for budget {budget:g}. Choose from 0, {known}.")
+    return fetch(files[budget], folder)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PublishedMettack(_StoredAttack):
+    """The mettack graphs that Jin et al. (2020) published and the paper uses, at 5% to 25%."""
+
+    def locate(self, dataset: Dataset, budget: float) -> Path:
+        return _published(dataset, "meta", budget)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PublishedNettack(_StoredAttack):
+    """The nettack graphs that Jin et al. (2020) published, at 1 to 5 flips per target."""
+
+    @property
+    def targeted(self) -> bool:
+        return True
+
+    def choose_targets(self, dataset: Dataset, seed: int) -> np.ndarray:
+        name, folder = _benchmark(dataset)
+        nodes = read_json(fetch(f"{name}_nettacked_nodes.json", folder))
+        return np.array(nodes["attacked_test_nodes"])
+
+    def locate(self, dataset: Dataset, budget: float) -> Path:
+        return _published(dataset, "nettack", budget)

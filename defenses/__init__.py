@@ -1,0 +1,1 @@
+"""One file or folder per defense. ``yaml/registry.yaml`` gives them their names."""

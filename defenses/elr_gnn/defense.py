@@ -1,0 +1,112 @@
+"""Equations 8 to 11: the estimate and a GCN, learned together."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from defenses.elr_gnn.estimate import Estimate
+from defenses.elr_gnn.pruning import Pruner
+from defenses.elr_gnn.transform import DEFAULT_EPSILON, DEFAULT_RANK, MAX_EDGES
+from elrdgl.core.fitted import Fitted
+from elrdgl.core.settings import Count, NonNegative
+from elrdgl.core.view import View
+from elrdgl.nn.gcn import GCNDefense, GCNModel
+from elrdgl.nn.optim import Adam, Momentum
+from elrdgl.nn.training import Supervisor
+from elrdgl.sparse.matrix import SparseMatrix
+from elrdgl.sparse.spectral import leading_eigenpairs, resolve_rank
+
+
+@dataclass(frozen=True, kw_only=True)
+class ELRGNN(GCNDefense):
+    """A GCN on a low-rank, sparse estimate of the graph that is learned along with it.
+
+    With ``Lambda = U_d S_d^1/2`` from a truncated SVD and B the pruned, normalised
+    ``Lambda Lambda^T``, each epoch takes an Adam step on the GCN for ``L_CE``, then an SGD step on
+    U_d (nodes, rank) for ``L_CE + lambda_sim ||A - B||^2 + lambda_fr ||Lambda||^2``.
+    """
+
+    rank: Count | None = None
+    epsilon: NonNegative = DEFAULT_EPSILON
+    lambda_sim: NonNegative = 1e-4
+    lambda_fr: NonNegative = 1e-3
+    structure_lr: NonNegative = 0.03
+    epochs: Count = 1000
+    max_edges: Count = MAX_EDGES
+
+    # The five ablations of Table III.
+    use_sim: bool = True
+    use_fr: bool = True
+    prune: bool = True
+    init: Literal["svd", "random"] = "svd"
+    update: Literal["alternating", "joint"] = "alternating"
+
+    # Where the paper can be read in more than one way; see docs/elr-gnn.md.
+    self_loops: bool = True
+    degrees: Literal["estimate", "input"] = "estimate"
+    similarity: Literal["normalised", "unnormalised"] = "normalised"
+    squared_norms: bool = True
+    straight_through: bool = False
+    gcn_steps: Count = 1
+
+    def check(self, view: View) -> None:
+        resolve_rank(self.rank, DEFAULT_RANK, view.num_nodes)
+
+    def start(self, view: View, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+        """U_d (nodes, rank), which is learned, and the diagonal of ``S_d^1/2``, which is fixed."""
+        rank = resolve_rank(self.rank, DEFAULT_RANK, view.num_nodes)
+        values, vectors = leading_eigenpairs(view.adjacency, rank)
+        if self.init == "random":
+            torch.nn.init.xavier_normal_(vectors, generator=generator)
+        return vectors.requires_grad_(), values.abs().sqrt()
+
+    def pruner(self) -> Pruner:
+        return Pruner(self.epsilon if self.prune else 0.0, self.max_edges)
+
+    def estimate(self, factor: Tensor, adjacency: SparseMatrix, pruner: Pruner) -> Estimate:
+        degrees = adjacency.row_sums()[:, None] if self.degrees == "input" else None
+        return Estimate.of(factor, pruner, float(self.self_loops), self.straight_through, degrees)
+
+    def penalty(self, estimate: Estimate, adjacency: SparseMatrix) -> Tensor | float:
+        """``lambda_sim L_Sim + lambda_fr L_Fr``."""
+        terms = []
+        if self.use_sim and self.lambda_sim:
+            compared = estimate if self.similarity == "normalised" else estimate.unnormalised()
+            terms.append((self.lambda_sim, compared.squared_distance(adjacency)))
+        if self.use_fr and self.lambda_fr:
+            terms.append((self.lambda_fr, estimate.factor.square().sum()))
+        return sum(weight * (norm if self.squared_norms else norm.sqrt()) for weight, norm in terms)
+
+    def learn(self, view: View, seed: int) -> Fitted:
+        generator = torch.Generator(view.device).manual_seed(seed)
+        model = GCNModel(self, view, generator)
+        vectors, roots = self.start(view, generator)
+        adam = Adam(model.parameters(), self.lr, self.weight_decay)
+        sgd = Momentum(vectors, self.structure_lr)
+        weights = dict(model.named_parameters("model"), vectors=vectors, roots=roots)
+        supervisor = Supervisor(view, weights)
+        adjacency, features, pruner = view.adjacency, view.inputs, self.pruner()
+
+        for _ in supervisor.epochs(self.epochs, self.patience):
+            estimate = self.estimate(vectors * roots, adjacency, pruner)
+            fixed, penalty = estimate.detach(), self.penalty(estimate, adjacency)
+            if self.update == "joint":
+                with torch.no_grad():
+                    supervisor.judge(model(fixed, features))
+                loss = supervisor.loss(model(estimate, features, noisy=True)) + penalty
+                gradient, *gradients = torch.autograd.grad(loss, [vectors, *adam.parameters])
+                adam.step(gradients)
+            else:
+                for _ in range(self.gcn_steps):
+                    adam.minimise(supervisor.loss(model(fixed, features, noisy=True)))
+                logits = model(estimate, features)
+                supervisor.judge(logits)
+                (gradient,) = torch.autograd.grad(supervisor.loss(logits) + penalty, vectors)
+            sgd.step(gradient)
+
+        best = supervisor.best()
+        estimate = self.estimate(best.weights["vectors"] * roots, adjacency, self.pruner())
+        trust = (estimate.weights_on(adjacency) / adjacency.values).clamp(max=1)
+        return replace(best, adjacency=estimate.matrix(), trust=adjacency.with_values(trust))

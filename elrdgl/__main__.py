@@ -1,0 +1,5 @@
+import sys
+
+from elrdgl.cli import main
+
+sys.exit(main())

@@ -1,0 +1,30 @@
+"""The names that ``import elrdgl`` offers."""
+
+from elrdgl.core.attack import Attack, GreedyAttack, TargetedAttack
+from elrdgl.core.dataset import Dataset
+from elrdgl.core.defense import Defense
+from elrdgl.core.fitted import Fitted
+from elrdgl.core.perturbation import Perturbation
+from elrdgl.core.view import View
+from elrdgl.data.loading import load
+from elrdgl.data.synthetic import Synthetic
+from elrdgl.errors import FitError, InputError, NotApplicableError
+from elrdgl.registry import get_attack, get_defense
+
+__all__ = [
+    "Attack",
+    "Dataset",
+    "Defense",
+    "FitError",
+    "Fitted",
+    "GreedyAttack",
+    "InputError",
+    "NotApplicableError",
+    "Perturbation",
+    "Synthetic",
+    "TargetedAttack",
+    "View",
+    "get_attack",
+    "get_defense",
+    "load",
+]

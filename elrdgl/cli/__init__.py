@@ -1,0 +1,30 @@
+"""The command line. A command's own module, and with it torch, is imported only when it runs."""
+
+import gc
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from elrdgl.cli.parser import build_parser
+from elrdgl.errors import FitError, InputError
+
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = build_parser().parse_args(arguments)
+    # Importing torch makes a million objects that never die; collecting them costs half a second.
+    gc.disable()
+    try:
+        command = import_module(f"elrdgl.cli.{options.command}")
+    finally:
+        gc.freeze()
+        gc.enable()
+    try:
+        return command.run(options)
+    except (InputError, FitError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return BAD_INPUT if isinstance(error, InputError) else FAILED
+    except KeyboardInterrupt:
+        print("Interrupted. Finished work is kept; the same command goes on.", file=sys.stderr)
+        return INTERRUPTED

@@ -1,0 +1,47 @@
+"""The defense interface."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import torch
+
+from elrdgl.core.dataset import Dataset
+from elrdgl.core.fitted import Fitted
+from elrdgl.core.hashing import seeded
+from elrdgl.core.settings import Settings
+from elrdgl.core.view import View
+from elrdgl.errors import FitError, NotApplicableError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Defense(Settings, ABC):
+    """Write ``learn``; callers use ``fit``."""
+
+    needs_features: ClassVar[bool] = False
+    uses_edges: ClassVar[bool] = True
+
+    @abstractmethod
+    def learn(self, view: View, seed: int) -> Fitted:
+        """Train on ``view``, drawing all randomness from ``seed``."""
+
+    def check(self, view: View) -> None:
+        """Raise an ``InputError`` if this defense cannot run on ``view``. It must be quick."""
+        if self.needs_features and not view.has_features:
+            raise NotApplicableError(f"{type(self).__name__} needs node features; there are none.")
+
+    def fit(
+        self, data: Dataset | View, *, seed: int = 0, device: torch.device | str = "cpu"
+    ) -> Fitted:
+        """Fit to a view, or to the view of a dataset on ``device``."""
+        view = data.view(device) if isinstance(data, Dataset) else data
+        self.check(view)
+        with seeded("defense", seed, view.device) as own_seed, torch.enable_grad():
+            fitted = self.learn(view, own_seed)
+        shape = view.num_nodes, view.num_classes
+        if not isinstance(fitted, Fitted) or fitted.logits.shape != shape:
+            raise TypeError(f"{type(self).__name__}.learn must return Fitted(logits) of shape {shape}")
+        if fitted.logits.isnan().any() or not fitted.logits.amax(1).isfinite().all():
+            raise FitError("the fit diverged: its logits are not finite. Lower the learning rate.")
+        adjacency = view.adjacency if fitted.adjacency is None else fitted.adjacency
+        return replace(fitted, logits=fitted.logits.detach().cpu(), adjacency=adjacency.to("cpu"))

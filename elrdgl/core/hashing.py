@@ -1,0 +1,52 @@
+"""Stable fingerprints and seeds."""
+
+import hashlib
+import json
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, sp.csr_array):
+        return [value.shape, value.indptr, value.indices, value.data]
+    array = np.asarray(value.cpu() if isinstance(value, torch.Tensor) else value)
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"cannot fingerprint {type(value).__name__}")
+    # SciPy picks its index type by platform and history.
+    array = np.ascontiguousarray(array, "<f8" if array.dtype.kind == "f" else "<i8")
+    return [array.shape, hashlib.sha256(array.data).hexdigest()]
+
+
+def fingerprint(*parts: object) -> str:
+    """A hash of plain data, arrays and CSR matrices that is the same in every process."""
+    text = json.dumps(parts, sort_keys=True, default=_plain)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+@contextmanager
+def seeded(role: str, seed: int, device: torch.device) -> Iterator[int]:
+    """Yield the seed for ``role``, so that an attacker never shares its victim's random numbers.
+
+    Built-in methods draw from generators of their own. A plug-in that uses the global generators
+    repeats too: they are seeded for the block and put back as they were after it.
+    """
+    own = int(fingerprint(role, seed)[:8], 16)
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    gpus = [device] if device.type == "cuda" else []
+    with torch.random.fork_rng(gpus):
+        random.seed(own)
+        np.random.seed(own)
+        torch.default_generator.manual_seed(own)
+        for gpu in gpus:
+            with torch.cuda.device(gpu):
+                torch.cuda.manual_seed(own)
+        try:
+            yield own
+        finally:
+            random.setstate(python_state)
+            np.random.set_state(numpy_state)

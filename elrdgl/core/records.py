@@ -1,0 +1,52 @@
+"""The one format in which results, perturbations and models are stored: a versioned ``.npz``."""
+
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from elrdgl.errors import InputError
+from elrdgl.paths import replacing
+
+FORMAT = 1
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Mapping[str, np.ndarray]]:
+    """The arrays of an ``.npz`` file, read on demand and never unpickled."""
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+            yield arrays
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or error}. Check the path.") from None
+    except (ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        if "pickle" in str(error):
+            raise InputError(
+                f"{path}: it holds pickled objects, which could run code and are never loaded. "
+                "Save plain number or text arrays with numpy.savez."
+            ) from None
+        raise InputError(f"{path}: damaged, or not an .npz file ({error}). Replace it.") from None
+
+
+def write(path: Path, kind: str, fields: Mapping[str, Any]) -> None:
+    """Store arrays and scalars, whole or not at all. A field that is None is left out."""
+    present = {name: value for name, value in fields.items() if value is not None}
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        np.savez(file, format=FORMAT, kind=kind, names=" ".join(present), **present)
+
+
+def read(path: Path, kind: str) -> dict[str, Any]:
+    with opened(path) as arrays:
+        if "kind" not in arrays or arrays["kind"] != kind:
+            raise InputError(f"{path}: not a {kind} saved by elrdgl. Check the path.")
+        if (version := arrays["format"]) != FORMAT:
+            raise InputError(f"{path}: it has format {version}, not {FORMAT}. Upgrade elrdgl.")
+        # A zip's checksums cover its members but not its list of them, so we keep our own.
+        fields = {name: arrays[name] for name in str(arrays["names"]).split()}
+    return {name: array if array.ndim else array.item() for name, array in fields.items()}

@@ -1,0 +1,102 @@
+"""A hash of the code behind a method, so that an edit never returns a stale figure.
+
+It covers the modules that the class imports, directly or not, and no others: an edit to one
+defense leaves the results of the rest in place. Comments and layout do not count.
+"""
+
+import ast
+import sys
+import sysconfig
+from collections.abc import Iterator
+from dataclasses import fields
+from functools import cache
+from importlib.metadata import version
+from importlib.util import find_spec, resolve_name
+from pathlib import Path
+
+from elrdgl.core.hashing import fingerprint
+from elrdgl.core.settings import Settings
+from elrdgl.paths import file_hash
+
+_OURS = "elrdgl", "attacks", "defenses"
+_INSTALLED = {Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")}
+
+
+@cache
+def library_versions() -> dict[str, str]:
+    return {name: version(name) for name in ("dgl", "numba", "numpy", "scipy", "torch")}
+
+
+def identity(method: Settings) -> str:
+    """A hash of a method's class, code and parameters, with the content of files that they name."""
+    params = method.params
+    for field in fields(method):
+        value = getattr(method, field.name)
+        if isinstance(value, Settings):
+            params[field.name] = identity(value)
+        elif isinstance(value, Path) and value.is_file():
+            params[field.name] = file_hash(value)
+    return fingerprint(code_hash(type(method)), params)
+
+
+@cache
+def code_hash(cls: type) -> str:
+    package = cls.__module__.partition(".")[0]
+    pending, seen = [cls.__module__], {}
+    if package not in _OURS:
+        # A plug-in may reach any method by its registered name, with no import to show it.
+        pending += [module for top in _OURS for module in _modules_in(top)]
+    while pending:
+        module = pending.pop()
+        if module not in seen and (path := _source(module, package)):
+            seen[module], imported = _digest(module, path)
+            pending += imported
+    return fingerprint(cls.__module__, cls.__qualname__, seen, library_versions())
+
+
+@cache
+def _origin(top: str) -> Path | None:
+    """The file or folder of a top-level module, found without importing it."""
+    if top == "__main__" or top in sys.stdlib_module_names or not (spec := find_spec(top)):
+        return None
+    places = spec.submodule_search_locations or [spec.origin]
+    return Path(next(iter(places)) or "")
+
+
+def _source(module: str, package: str) -> Path | None:
+    """The file of a module that is ours, the method's own, or a user's and not installed."""
+    top, *rest = module.split(".")
+    if (origin := _origin(top)) is None:
+        return None
+    installed = "site-packages" in origin.parts or not _INSTALLED.isdisjoint(origin.parents)
+    if installed and top not in (*_OURS, package):
+        return None
+    place = origin.joinpath(*rest)
+    options = place / "__init__.py", place.with_suffix(".py")
+    return next((option for option in options if option.is_file()), None)
+
+
+def _modules_in(top: str) -> Iterator[str]:
+    folder = _origin(top)
+    for path in folder.rglob("*.py") if folder else ():
+        parts = path.relative_to(folder or "").with_suffix("").parts
+        yield ".".join((top, *parts)).removesuffix(".__init__")
+
+
+@cache
+def _digest(module: str, path: Path) -> tuple[str, list[str]]:
+    """The hash of a file's syntax without its docstrings, and the modules that it may import."""
+    tree, imported = ast.parse(path.read_bytes()), []
+    package = module if path.name == "__init__.py" else module.rpartition(".")[0]
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            imported += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            parent = resolve_name("." * node.level + (node.module or ""), package)
+            names = [f"{parent}.{alias.name}" for alias in node.names]
+            # `from elrdgl import yamlfile` takes nothing from the package's public interface.
+            only_modules = parent == "elrdgl" and all(_source(name, "") for name in names)
+            imported += names if only_modules else [parent, *names]
+        elif isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node):
+            del node.body[0]
+    return fingerprint(ast.dump(tree)), imported

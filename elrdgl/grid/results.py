@@ -1,0 +1,137 @@
+"""Scores finished cells, and writes the record of a run."""
+
+import platform
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+import torch
+
+import elrdgl
+from elrdgl.grid.plan import Plan
+from elrdgl.grid.provenance import code_hash, library_versions
+from elrdgl.grid.runner import Result
+from elrdgl.grid.store import Outcome
+from elrdgl.grid.workers import Failure
+from elrdgl.report.summary import Report
+
+COLUMNS = [
+    *("dataset", "attack", "budget", "defense", "seed", "status", "val_accuracy", "test_accuracy"),
+    *("flips", "attack_seconds", "fit_seconds", "train_seconds", "epoch", "attack_seed", "note"),
+]
+
+
+def _row(result: Result) -> dict[str, Any]:
+    cell, flips, outcome = result.cell, result.perturbation, result.outcome
+    poisoning, dataset = cell.poisoning, cell.poisoning.dataset
+    row = {"dataset": dataset.name, "attack": poisoning.label, "budget": poisoning.budget}
+    row |= {"defense": cell.label, "seed": cell.seed, "attack_seed": poisoning.seed}
+    if flips is not None:
+        row |= {"flips": len(flips), "attack_seconds": round(flips.seconds, 3)}
+    if isinstance(outcome, Failure):
+        return row | {"status": "failed", "note": outcome.message}
+    if not isinstance(outcome, Outcome) or flips is None:
+        return row | {"status": "n/a", "note": cell.skipped}
+    return row | {
+        "status": "ok",
+        "val_accuracy": round(dataset.accuracy(outcome.predictions, dataset.split.val), 4),
+        "test_accuracy": round(dataset.accuracy(outcome.predictions, flips.targets), 4),
+        "fit_seconds": round(outcome.fit_seconds, 3),
+        "train_seconds": round(outcome.train_seconds, 3),
+        "epoch": outcome.epoch,
+    }
+
+
+def score(plan: Plan, results: Iterable[Result]) -> pd.DataFrame:
+    """One row per finished cell, in the plan's order."""
+    by_cell = {result.cell: result for result in results}
+    rows = [_row(by_cell[cell]) for cell in plan.cells if cell in by_cell]
+    return pd.DataFrame(rows, columns=COLUMNS).astype({"flips": "Int64", "epoch": "Int64"})
+
+
+def device_name(device: str) -> str:
+    if device == "cuda" and torch.cuda.is_available():
+        return f"cuda ({torch.cuda.get_device_name()})"
+    return f"cpu ({platform.machine()}, one thread per fit)" if device == "cpu" else device
+
+
+def resolved(plan: Plan) -> dict[str, Any]:
+    """Every setting that the cells ran with, defaults included, and the versions."""
+
+    def describe(method: Any) -> dict[str, Any]:
+        cls = type(method)
+        return {"class": f"{cls.__module__}:{cls.__name__}", "code": code_hash(cls)}
+
+    datasets, attacks, defenses = {}, {}, {}
+    for cell in plan.cells:
+        poisoning, dataset = cell.poisoning, cell.poisoning.dataset
+        if dataset.name not in datasets:
+            datasets[dataset.name] = {
+                "summary": repr(dataset),
+                "fingerprint": dataset.fingerprint,
+                "notes": list(dataset.notes),
+            }
+        if poisoning.label not in attacks:
+            entry = plan.file.attacks[poisoning.label]
+            settings = {"budgets": entry.budgets, "seeds": entry.seeds, "params": poisoning.attack.params}
+            attacks[poisoning.label] = describe(poisoning.attack) | settings
+        graph = f"{dataset.name} / {poisoning.label} / {poisoning.budget:g}"
+        defenses.setdefault(cell.label, {}).setdefault(id(cell.defense), (cell.defense, {}))[1][graph] = 1
+
+    return {
+        "grid": str(plan.path),
+        "device": device_name(plan.device),
+        "versions": {"elrdgl": elrdgl.__version__, "python": platform.python_version()}
+        | library_versions(),
+        "seeds": plan.file.seeds,
+        "datasets": datasets,
+        "attacks": attacks,
+        "defenses": {
+            label: [
+                describe(defense) | {"params": defense.params, "graphs": list(graphs)}
+                for defense, graphs in variants.values()
+            ]
+            for label, variants in defenses.items()
+        },
+    }
+
+
+def report(plan: Plan, results: Iterable[Result]) -> Report:
+    rows, file = score(plan, results), plan.file
+    attacks = {cell.poisoning.label: cell.poisoning.attack for cell in plan.cells}
+    defenses = {cell.label: cell.defense for cell in plan.cells}
+    datasets = {cell.poisoning.dataset.name: cell.poisoning.dataset for cell in plan.cells}
+
+    def seeds(column: str, by: str) -> str:
+        groups: dict[str, list[str]] = {}
+        for label, values in rows.groupby(by, sort=False)[column]:
+            groups.setdefault(", ".join(map(str, sorted(set(values)))), []).append(label)
+        if len(groups) == 1:
+            return next(iter(groups))
+        return "; ".join(f"{values} for {', '.join(labels)}" for values, labels in groups.items())
+
+    uses = ", ".join(f"{label} ({file.attacks[label].use})" for label in attacks)
+    protocol = [
+        *(f"{dataset!r}." for dataset in datasets.values()),
+        f"Attacks: {uses}. They come before training unless set to evasion; a targeted attack is "
+        "scored on its targets only. The epoch is the one of highest validation accuracy.",
+        f"Defense seeds: {seeds('seed', 'defense')}. Attack seeds: {seeds('attack_seed', 'attack')}. "
+        f"Device: {device_name(plan.device)}.",
+    ]
+    if len(rows) < len(plan.cells):
+        protocol.insert(0, f"Unfinished: {len(rows):,} of {len(plan.cells):,} cells.")
+    return Report(
+        title=file.title or plan.path.stem,
+        rows=rows,
+        protocol=protocol,
+        targeted={label for label, attack in attacks.items() if attack.targeted},
+        floors={label for label, defense in defenses.items() if not defense.uses_edges},
+        quoted=file.published.accuracy if file.published else {},
+        source=file.published.source if file.published else "",
+        timing=file.timing,
+        stretch={
+            label: epochs / defense.params["epochs"]
+            for label, defense in defenses.items()
+            if (epochs := file.defenses[label].extrapolate_to)
+        },
+    )

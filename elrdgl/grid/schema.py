@@ -1,0 +1,145 @@
+"""What a grid file may say. ``docs/grids.md`` explains each key."""
+
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationError,
+    model_validator,
+)
+
+from elrdgl import yamlfile
+from elrdgl.core.settings import Count, FilePath, NonNegative, Whole
+from elrdgl.errors import InputError, unknown
+
+T = TypeVar("T")
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def _name(value: Any) -> str:
+    """Text as it was read, so that it still knows its file and line."""
+    if isinstance(value, bool) or not isinstance(value, str | int | float):
+        raise ValueError("a name is needed; put it in quotes")
+    return value if isinstance(value, str) else str(value)
+
+
+def _distinct(values: list[Any]) -> list[Any]:
+    if len(set(values)) < len(values):
+        raise ValueError("a value is listed twice; remove one")
+    return values
+
+
+def _budget(value: Any) -> Any:
+    if isinstance(value, str) and value.strip().endswith("%"):
+        raise ValueError("a budget is a share, not a percentage: write 0.05 for 5%")
+    return value
+
+
+Name = Annotated[str, PlainValidator(_name, json_schema_input_type=str)]
+Budget = Annotated[NonNegative, BeforeValidator(_budget)]
+Params = dict[Name, Any]
+Several = Annotated[
+    list[T],
+    BeforeValidator(lambda value: value if isinstance(value, list) else [value]),
+    Field(min_length=1),
+    AfterValidator(_distinct),
+]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, content: Any) -> Any:
+        if not isinstance(content, dict):
+            raise ValueError(f"expected a mapping with keys among {', '.join(cls.model_fields)}")
+        for key in content.keys() - cls.model_fields.keys():
+            raise InputError(f"{yamlfile.place(key, key)}: {unknown('key', key, cls.model_fields)}")
+        return {key: value for key, value in content.items() if value is not None}
+
+
+class DatasetEntry(Section):
+    name: Name
+    use: Name | None = None
+    path: FilePath | None = None
+    synthetic: Params | None = None
+    split: Any = None
+    largest_component: bool = False
+    weighted: bool | None = None
+
+
+class AttackEntry(Section):
+    use: Name
+    budgets: Several[Budget]
+    seeds: Several[Whole] = [0]
+    params: Params = {}
+
+
+class DefenseEntry(Section):
+    use: Name | None = None
+    like: Name | None = None
+    params: Params = {}
+    per_dataset: dict[Name, Params] = {}
+    per_graph: dict[Name, dict[Name, dict[Budget, Params]]] = {}
+    seeds: Several[Whole] | None = None
+    extrapolate_to: Count | None = None
+
+
+class Published(Section):
+    source: Name
+    # attack, dataset, defense, budget
+    accuracy: dict[Name, dict[Name, dict[Name, dict[Budget, float]]]]
+
+
+def _without_removed(entries: Any) -> Any:
+    """``label: false`` takes out an entry that an included file has."""
+    if not isinstance(entries, dict):
+        return entries
+    return {label: entry for label, entry in entries.items() if entry is not False}
+
+
+Entries = Annotated[dict[Name, T], BeforeValidator(_without_removed), Field(min_length=1)]
+
+
+def _dataset(entry: Any) -> Any:
+    return {"name": entry} if isinstance(entry, str) else entry
+
+
+class GridFile(Section):
+    title: Name | None = None
+    datasets: list[Annotated[DatasetEntry, BeforeValidator(_dataset)]] = Field(min_length=1)
+    seeds: Several[Whole] = [0]
+    attacks: Entries[AttackEntry]
+    defenses: Entries[DefenseEntry]
+    published: Published | None = None
+    timing: bool = False
+
+
+def parse(path: Path, model: type[Model]) -> Model:
+    """The file and its includes, or an error that names the line."""
+    content = yamlfile.read_with_includes(path)
+    try:
+        return model.model_validate(content)
+    except ValidationError as error:
+        problem = error.errors()[0]
+    if isinstance(cause := problem.get("ctx", {}).get("error"), InputError):
+        raise cause from None
+    where, inside = str(path), content
+    for step in problem["loc"]:
+        if isinstance(inside, dict) and step in inside:
+            where = yamlfile.place(next(key for key in inside if key == step), where)
+        elif not (isinstance(inside, list) and isinstance(step, int)):
+            break
+        inside = inside[step]
+    keys = ".".join(str(step) for step in problem["loc"] if isinstance(step, str))
+    if problem["type"] == "missing":
+        raise InputError(f"{where}: '{keys}' is missing. Add it.")
+    message = problem["msg"].removeprefix("Value error, ")
+    raise InputError(f"{where}: {keys} has {problem['input']!r:.60}: {message}.")

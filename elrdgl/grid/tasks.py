@@ -1,0 +1,77 @@
+"""What a worker does. A task carries all that it needs, so workers need no shared disk."""
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from elrdgl.core.attack import Attack, GreedyAttack
+from elrdgl.core.dataset import Dataset
+from elrdgl.core.defense import Defense
+from elrdgl.core.perturbation import Perturbation
+from elrdgl.core.settings import Settings
+from elrdgl.errors import FitError
+from elrdgl.grid.provenance import code_hash
+from elrdgl.grid.store import Outcome, Store
+from elrdgl.paths import cache_folder
+from elrdgl.progress import track
+
+
+def _require_same_code(method: Settings, expected: str) -> None:
+    if code_hash(type(method)) != expected:
+        raise FitError(
+            f"the worker's code for {type(method).__name__} is not this run's. Run again without "
+            "editing it; on a cluster, install the same versions everywhere."
+        )
+
+
+@dataclass(frozen=True)
+class AttackTask:
+    attack: Attack
+    code: str
+    dataset: Dataset
+    budgets: list[float]
+    seed: int
+    device: str
+    run_key: str
+
+    def __call__(self) -> list[Perturbation]:
+        _require_same_code(self.attack, self.code)
+        attack, dataset, seed, device = self.attack, self.dataset, self.seed, self.device
+        if isinstance(attack, GreedyAttack):
+            journal = Store(cache_folder()).path("journal", self.run_key)
+            return attack.perturb_many(dataset, self.budgets, seed=seed, device=device, journal=journal)
+        return [attack.perturb(dataset, budget, seed=seed, device=device) for budget in self.budgets]
+
+
+@dataclass(frozen=True)
+class FitTask:
+    defense: Defense
+    code: str
+    dataset: Dataset
+    perturbation: Perturbation
+    seed: int
+    device: str
+
+    def __call__(self) -> Outcome:
+        _require_same_code(self.defense, self.code)
+        graphs = list(self.perturbation.graphs())
+        outcomes = [self._fit(graph) for graph in track(graphs, len(graphs), "graphs")]
+        if len(outcomes) == 1:
+            return outcomes[0]
+        # Each target is predicted on its own graph, and every other node by a majority of them.
+        votes = np.stack([outcome.predictions for outcome in outcomes])
+        tally = np.stack([(votes == label).sum(0) for label in range(votes.max() + 1)])
+        predictions = tally.argmax(0).astype(votes.dtype)
+        for graph, own in zip(graphs, votes, strict=True):
+            predictions[graph.targets] = own[graph.targets]
+        fit_seconds = sum(outcome.fit_seconds for outcome in outcomes)
+        return Outcome(predictions, fit_seconds, sum(outcome.train_seconds for outcome in outcomes))
+
+    def _fit(self, perturbation: Perturbation) -> Outcome:
+        view = self.dataset.perturbed(perturbation).view(self.device)
+        started = time.perf_counter()
+        fitted = self.defense.fit(view, seed=self.seed)
+        seconds = time.perf_counter() - started
+        predictions = fitted.predictions.numpy().astype(np.int16)
+        return Outcome(predictions, seconds, fitted.train_seconds or seconds, fitted.epoch)

@@ -1,0 +1,1 @@
+"""GraphConv models, and the one protocol by which every defense is trained."""

@@ -1,0 +1,33 @@
+"""Long loops say how far they are; whoever runs them decides whether to show it."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeVar
+
+T = TypeVar("T")
+Listener = Callable[[str, int, int], None]
+
+_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+_QUIET_SECONDS = 1.0
+
+
+@contextmanager
+def listening(listener: Listener) -> Iterator[None]:
+    """Call ``listener(unit, done, total)`` about once a second while a tracked loop runs."""
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
+def track(steps: Iterable[T], total: int, unit: str, start: int = 0) -> Iterator[T]:
+    """Yield from ``steps`` and keep the listener, if there is one, informed."""
+    listener, told = _listener.get(), time.monotonic()
+    for done, step in enumerate(steps, start):
+        if listener and time.monotonic() - told > _QUIET_SECONDS:
+            listener(unit, done, total)
+            told = time.monotonic()
+        yield step

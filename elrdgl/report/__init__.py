@@ -1,0 +1,1 @@
+"""From results to tables, plots and one page."""

@@ -1,0 +1,52 @@
+"""Writes a report's files."""
+
+import base64
+import re
+import warnings
+from pathlib import Path
+
+from elrdgl.core.hashing import fingerprint
+from elrdgl.paths import replacing, write_text
+from elrdgl.report import formats
+from elrdgl.report.summary import Report
+from elrdgl.report.tables import LEGEND, tables
+
+_HERE = Path(__file__).parent
+
+
+def write_tables(report: Report, out: Path) -> None:
+    """The quick part, which a run also writes on its way."""
+    formats.write_csv(out / "results.csv", report.rows)
+    write_text(out / "tables.md", formats.markdown(report))
+    write_text(out / "tables.tex", formats.latex(report))
+
+
+def write_page(report: Report, out: Path) -> None:
+    """The plots, as PNG and PDF, and the page that holds everything."""
+    import jinja2
+
+    images, stems = {}, set()
+    defenses = list(dict.fromkeys(report.rows.defense))
+    for panels in report.sections():
+        if all(len(panel.budgets) == 1 for panel in panels):
+            continue
+        stem = "plot_" + re.sub(r"\W+", "_", panels[0].attack, flags=re.ASCII).strip("_").lower()[:60]
+        while stem in stems:
+            stem += "_"
+        stems.add(stem)
+        png, pdf = out / f"{stem}.png", out / f"{stem}.pdf"
+        # Drawing takes longer than all else in a finished grid, so a picture records its input.
+        code = (_HERE / "plots.py").read_text(encoding="utf-8")
+        stamp = fingerprint(repr(panels), defenses, sorted(report.floors), code)
+        if not (png.is_file() and pdf.is_file() and stamp.encode() in png.read_bytes()):
+            from elrdgl.report.plots import plot
+
+            figure = plot(panels, defenses, report.floors)
+            for path in (pdf, png):
+                with replacing(path) as scratch, warnings.catch_warnings():
+                    warnings.filterwarnings("ignore", "Glyph .* missing")
+                    figure.savefig(scratch, dpi=130, metadata={"Subject": stamp})
+        images[panels[0].attack] = base64.b64encode(png.read_bytes()).decode()
+    template = jinja2.Template((_HERE / "page.html").read_text(encoding="utf-8"), autoescape=True)
+    page = template.render(report=report, tables=list(tables(report)), images=images, legend=LEGEND)
+    write_text(out / "report.html", page)

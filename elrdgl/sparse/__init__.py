@@ -1,0 +1,1 @@
+"""Sparse arithmetic. Only this package has code for a particular device."""

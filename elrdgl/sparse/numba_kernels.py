@@ -1,0 +1,166 @@
+"""The primitives for the CPU. ``torch_kernels`` has the same three functions and defines them."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from numpy import uint64
+from torch import Tensor
+
+from elrdgl.sparse.pattern import Layout, Pattern
+from elrdgl.sparse.simd import bits_at_least, load, lowest_bit, splat, store, total
+
+_WIDEST = 64
+# Four rows of this many columns fill the vector registers without spilling.
+_PANEL = 64 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 16
+
+Kernel = Callable[..., Any]
+
+
+def _compile(kernel: Kernel, *variant: object) -> Kernel:
+    # Numba names its cache files after the function. Processes that compile two variants under
+    # one name at the same time can swap their files, so each variant has a name of its own.
+    kernel.__qualname__ = "_".join(map(str, (kernel.__name__, *variant)))
+    return numba.njit(cache=True, nogil=True)(kernel)
+
+
+def _array(tensor: Tensor) -> np.ndarray:
+    return tensor.detach().contiguous().numpy()
+
+
+@cache
+def _product_kernel(width: int, layout: Layout, dtype: torch.dtype) -> Kernel:
+    gathers, scatters = Layout.PLAIN in layout, Layout.TRANSPOSED in layout
+
+    def product(offsets: Any, columns: Any, values: Any, dense: Any, out: Any, first: int) -> None:
+        stride = dense.shape[1]
+        for row in range(len(offsets) - 1):
+            here = row * stride + first
+            if gathers:
+                gathered = load(out, here, width)
+            if scatters:
+                own = load(dense, here, width)
+            for entry in range(uint64(offsets[row]), uint64(offsets[row + 1])):
+                there = columns[entry] * stride + first
+                weight = splat(values[entry], width)
+                if gathers:
+                    gathered += weight * load(dense, there, width)
+                if scatters:
+                    store(out, there, load(out, there, width) + weight * own)
+            if gathers:  # overwrites what a diagonal entry scattered, so that it counts once
+                store(out, here, gathered)
+
+    return _compile(product, width, layout.name, dtype.itemsize)
+
+
+@cache
+def _sampled_kernel(width: int, layout: Layout, dtype: torch.dtype) -> Kernel:
+    plain, mirrored = Layout.PLAIN in layout, Layout.TRANSPOSED in layout
+
+    def sampled(offsets: Any, columns: Any, left: Any, right: Any, out: Any, first: int) -> None:
+        stride = left.shape[1]
+        for row in range(len(offsets) - 1):
+            here = row * stride + first
+            if plain:
+                own_left = load(left, here, width)
+            if mirrored:
+                own_right = load(right, here, width)
+            for entry in range(uint64(offsets[row]), uint64(offsets[row + 1])):
+                there = columns[entry] * stride + first
+                if plain:
+                    terms = own_left * load(right, there, width)
+                    if mirrored and there != here:
+                        terms += own_right * load(left, there, width)
+                else:
+                    terms = own_right * load(left, there, width)
+                out[entry] += total(terms)
+
+    return _compile(sampled, width, layout.name, dtype.itemsize)
+
+
+def _by_column_blocks(
+    variant: Callable[..., Kernel], pattern: Pattern, layout: Layout, *operands: Tensor
+) -> None:
+    arrays = pattern.offsets.numpy(), pattern.columns.numpy(), *map(_array, operands)
+    width, dtype = operands[1].shape[1], operands[1].dtype
+    for first in range(0, width, _WIDEST):
+        variant(min(_WIDEST, width - first), layout, dtype)(*arrays, first)
+
+
+def product(pattern: Pattern, layout: Layout, values: Tensor, dense: Tensor, out: Tensor) -> None:
+    _by_column_blocks(_product_kernel, pattern, layout, values, dense, out)
+
+
+def sampled(pattern: Pattern, layout: Layout, left: Tensor, right: Tensor, out: Tensor) -> None:
+    _by_column_blocks(_sampled_kernel, pattern, layout, left, right, out)
+
+
+@cache
+def _scan_kernel(width: int, dtype: torch.dtype) -> Kernel:
+    def scan(
+        left: Any, panels: Any, floors: Any, spans: Any, tile: Any, found: Any, top: int
+    ) -> int:
+        """Scan from row ``top`` until ``found`` may overflow; return the next row to scan."""
+        offsets, columns, values = found
+        rank, stride = left.shape[1], tile.shape[1]
+        zero = splat(left.dtype.type(0), width)
+        while top < len(floors) and offsets[top] + tile.size <= len(columns):
+            first = spans[top : top + 4, 0].min() // width
+            last = (spans[top : top + 4, 1].max() + width - 1) // width
+            rows = left[top : top + 4]
+            for panel in range(first, last):
+                a = b = c = d = zero
+                for k in range(rank):
+                    lanes = load(panels, (panel * rank + k) * width, width)
+                    a += lanes * splat(rows[0, k], width)
+                    b += lanes * splat(rows[1, k], width)
+                    c += lanes * splat(rows[2, k], width)
+                    d += lanes * splat(rows[3, k], width)
+                store(tile, panel * width, a)
+                store(tile, panel * width + stride, b)
+                store(tile, panel * width + 2 * stride, c)
+                store(tile, panel * width + 3 * stride, d)
+            for row in range(top, min(top + 4, len(floors))):
+                count, scores = offsets[row], tile[row - top]
+                floor, begin, end = splat(floors[row], width), spans[row, 0], spans[row, 1]
+                for start in range(first * width, last * width, width):
+                    bits = bits_at_least(load(scores, start, width), floor)
+                    while bits:
+                        column = start + lowest_bit(bits)
+                        bits &= bits - 1
+                        columns[uint64(count)] = column
+                        values[uint64(count)] = scores[uint64(column)]
+                        count += (begin <= column) & (column < end)
+                offsets[row + 1] = count
+            top += 4
+        return top
+
+    return _compile(scan, width, dtype.itemsize)
+
+
+def scan(
+    left: Tensor, right: Tensor, floors: Tensor, spans: Tensor, limit: int
+) -> tuple[Pattern, Tensor] | None:
+    shape = len(left), len(right)
+    left = torch.nn.functional.pad(left, (0, 0, 0, -len(left) % 4))
+    right = torch.nn.functional.pad(right, (0, 0, 0, -len(right) % _PANEL))
+    panels = right.reshape(-1, _PANEL, right.shape[1]).transpose(1, 2)
+    tile = _array(left.new_empty(4, len(right)))
+    inputs = *map(_array, (left, panels, floors, spans)), tile
+
+    offsets = np.zeros(shape[0] + 1, np.int64)
+    room = min(limit, 2**20) + tile.size
+    columns, values = np.empty(room, np.int64), np.empty(room, tile.dtype)
+    kernel, row = _scan_kernel(_PANEL, left.dtype), 0
+    while (row := kernel(*inputs, (offsets, columns, values), row)) < shape[0]:
+        if offsets[row] > limit:
+            return None
+        columns, values = (np.concatenate([kept, np.empty_like(kept)]) for kept in (columns, values))
+    count = offsets[-1]
+    if count > limit:
+        return None
+    pattern = Pattern(torch.from_numpy(offsets), torch.from_numpy(columns[:count]), shape)
+    return pattern, torch.from_numpy(values[:count])

@@ -1,0 +1,54 @@
+"""Where a sparse matrix has entries."""
+
+from dataclasses import dataclass
+from enum import Flag
+from functools import cached_property
+from typing import Self
+
+import torch
+from torch import Tensor
+
+
+class Layout(Flag):
+    """Where a value stored at (i, j) acts: there, at (j, i), or at both (once if i = j)."""
+
+    PLAIN = 1
+    TRANSPOSED = 2
+    SYMMETRIC = 3
+
+    @property
+    def flipped(self) -> "Layout":
+        return self if self is Layout.SYMMETRIC else ~self
+
+
+@dataclass(frozen=True, eq=False)
+class Pattern:
+    """Compressed rows: row i has the entries ``offsets[i] : offsets[i + 1]`` of ``columns``."""
+
+    offsets: Tensor
+    columns: Tensor
+    shape: tuple[int, int]
+
+    @classmethod
+    def from_rows(cls, rows: Tensor, columns: Tensor, shape: tuple[int, int]) -> Self:
+        """The pattern of entries (nnz,) that are listed by ascending row."""
+        bounds = torch.arange(shape[0] + 1, device=rows.device)
+        return cls(torch.searchsorted(rows.contiguous(), bounds), columns.contiguous(), shape)
+
+    def __len__(self) -> int:
+        return self.columns.shape[0]
+
+    @cached_property
+    def rows(self) -> Tensor:
+        """The row of each entry, (nnz,)."""
+        return torch.repeat_interleave(self.offsets.diff(), output_size=len(self))
+
+    @cached_property
+    def transposed(self) -> tuple["Pattern", Tensor]:
+        """The transposed pattern, and for each of its entries the position in this one."""
+        order = self.columns.argsort(stable=True)
+        shape = self.shape[1], self.shape[0]
+        return Pattern.from_rows(self.columns[order], self.rows[order], shape), order
+
+    def to(self, device: torch.device | str) -> "Pattern":
+        return Pattern(self.offsets.to(device), self.columns.to(device), self.shape)

@@ -1,0 +1,100 @@
+"""The three primitives that every model and attack is written over.
+
+``product`` and ``sampled`` are each other's derivatives, so gradients of any order are exact.
+"""
+
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from elrdgl.sparse import torch_kernels
+from elrdgl.sparse.pattern import Layout, Pattern
+
+
+def _kernels(*operands: Tensor) -> ModuleType:
+    first = operands[0]
+    if any(other.dtype != first.dtype for other in operands):
+        raise TypeError(f"operands differ in type: {[operand.dtype for operand in operands]}")
+    if not first.is_cpu:
+        return torch_kernels
+    # Imported late: a process that only reads stored results never needs Numba.
+    from elrdgl.sparse import numba_kernels
+
+    return numba_kernels
+
+
+def matrix_shape(pattern: Pattern, layout: Layout) -> tuple[int, int]:
+    rows, columns = pattern.shape
+    return (columns, rows) if layout is Layout.TRANSPOSED else (rows, columns)
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, pattern: Pattern, layout: Layout, values: Tensor, dense: Tensor) -> Any:
+        rows, columns = matrix_shape(pattern, layout)
+        # The CPU kernels do not check their bounds.
+        if dense.ndim != 2 or dense.shape[0] != columns or values.shape != pattern.columns.shape:
+            raise ValueError(f"cannot multiply a {rows} x {columns} matrix by {tuple(dense.shape)}")
+        ctx.where = pattern, layout
+        ctx.save_for_backward(values, dense)
+        out = dense.new_zeros(rows, dense.shape[1])
+        _kernels(values, dense).product(pattern, layout, values, dense, out)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        (pattern, layout), (values, dense) = ctx.where, ctx.saved_tensors
+        return (
+            None,
+            None,
+            sampled(pattern, layout, grad, dense) if ctx.needs_input_grad[2] else None,
+            product(pattern, layout.flipped, values, grad) if ctx.needs_input_grad[3] else None,
+        )
+
+
+class _Sampled(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, pattern: Pattern, layout: Layout, left: Tensor, right: Tensor) -> Any:
+        rows, columns = matrix_shape(pattern, layout)
+        if left.shape != (rows, right.shape[1]) or right.shape != (columns, left.shape[1]):
+            shapes = f"{tuple(left.shape)} and {tuple(right.shape)}"
+            raise ValueError(f"{shapes} are not factors of a {rows} x {columns} matrix")
+        ctx.where = pattern, layout
+        ctx.save_for_backward(left, right)
+        out = left.new_zeros(len(pattern))
+        _kernels(left, right).sampled(pattern, layout, left, right, out)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        (pattern, layout), (left, right) = ctx.where, ctx.saved_tensors
+        return (
+            None,
+            None,
+            product(pattern, layout, grad, right) if ctx.needs_input_grad[2] else None,
+            product(pattern, layout.flipped, grad, left) if ctx.needs_input_grad[3] else None,
+        )
+
+
+def product(pattern: Pattern, layout: Layout, values: Tensor, dense: Tensor) -> Tensor:
+    """``M @ dense``, (n, k), for the n x m matrix M with ``values`` (nnz,) and ``dense`` (m, k)."""
+    return _Product.apply(pattern, layout, values, dense)
+
+
+def sampled(pattern: Pattern, layout: Layout, left: Tensor, right: Tensor) -> Tensor:
+    """For each stored entry, the sum of ``left @ right.T`` over the places where it acts, (nnz,)."""
+    return _Sampled.apply(pattern, layout, left, right)
+
+
+def scan(
+    left: Tensor, right: Tensor, floors: Tensor, spans: Tensor, limit: int
+) -> tuple[Pattern, Tensor] | None:
+    """The entries of ``left @ right.T`` at or above ``floors[i]``, without storing the product.
+
+    ``left`` is (n, k) and ``right`` (m, k). Row i is searched in the columns
+    ``spans[i, 0] : spans[i, 1]``. Returns None if there are more than ``limit`` entries.
+    Not differentiable.
+    """
+    return _kernels(left, right, floors).scan(left.detach(), right.detach(), floors, spans, limit)
