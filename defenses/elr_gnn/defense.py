@@ -65,19 +65,20 @@ class ELRGNN(GCNDefense):
     def pruner(self) -> Pruner:
         return Pruner(self.epsilon if self.prune else 0.0, self.max_edges)
 
-    def estimate(self, factor: Tensor, adjacency: SparseMatrix, pruner: Pruner) -> Estimate:
+    def estimate(
+        self, factor: Tensor, adjacency: SparseMatrix, pruner: Pruner
+    ) -> tuple[Estimate, Tensor | float]:
+        """The normalised estimate, and ``lambda_sim L_Sim + lambda_fr L_Fr``."""
+        pruned = Estimate.of(factor, pruner, self.straight_through)
         degrees = adjacency.row_sums()[:, None] if self.degrees == "input" else None
-        return Estimate.of(factor, pruner, float(self.self_loops), self.straight_through, degrees)
-
-    def penalty(self, estimate: Estimate, adjacency: SparseMatrix) -> Tensor | float:
-        """``lambda_sim L_Sim + lambda_fr L_Fr``."""
-        terms = []
+        normalised, terms = pruned.normalised(self.self_loops, degrees), []
         if self.use_sim and self.lambda_sim:
-            compared = estimate if self.similarity == "normalised" else estimate.unnormalised()
+            compared = normalised if self.similarity == "normalised" else pruned
             terms.append((self.lambda_sim, compared.squared_distance(adjacency)))
         if self.use_fr and self.lambda_fr:
-            terms.append((self.lambda_fr, estimate.factor.square().sum()))
-        return sum(weight * (norm if self.squared_norms else norm.sqrt()) for weight, norm in terms)
+            terms.append((self.lambda_fr, factor.flatten().dot(factor.flatten())))
+        norms = (weight * (norm if self.squared_norms else norm.sqrt()) for weight, norm in terms)
+        return normalised, sum(norms)
 
     def learn(self, view: View, seed: int) -> Fitted:
         generator = torch.Generator(view.device).manual_seed(seed)
@@ -90,8 +91,8 @@ class ELRGNN(GCNDefense):
         adjacency, features, pruner = view.adjacency, view.inputs, self.pruner()
 
         for _ in supervisor.epochs(self.epochs, self.patience):
-            estimate = self.estimate(vectors * roots, adjacency, pruner)
-            fixed, penalty = estimate.detach(), self.penalty(estimate, adjacency)
+            estimate, penalty = self.estimate(vectors * roots, adjacency, pruner)
+            fixed = estimate.weights.detach()
             if self.update == "joint":
                 with torch.no_grad():
                     supervisor.judge(model(fixed, features))
@@ -107,6 +108,6 @@ class ELRGNN(GCNDefense):
             sgd.step(gradient)
 
         best = supervisor.best()
-        estimate = self.estimate(best.weights["vectors"] * roots, adjacency, self.pruner())
+        estimate = Estimate.of(best.weights["vectors"] * roots, self.pruner())
         trust = (estimate.weights_on(adjacency) / adjacency.values).clamp(max=1)
         return replace(best, adjacency=estimate.matrix(), trust=adjacency.with_values(trust))

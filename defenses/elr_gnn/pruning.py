@@ -1,5 +1,12 @@
-"""Equation 5 without an N x N array: the pairs of rows whose dot product reaches epsilon."""
+"""Equation 5 without an N x N array: the pairs of rows whose dot product reaches epsilon.
 
+A scan of all pairs takes quadratic time, but rows move little from one epoch to the next. While
+each row i stays within r_i of its anchor a_i, its dot product with row j is at most
+``a_i . a_j + r_i (|a_j| + r_j) + |a_i| r_j``. One scan for the pairs where that bound reaches
+epsilon therefore serves, exactly, until some row leaves its ball.
+"""
+
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -7,12 +14,17 @@ from torch import Tensor
 
 from elrdgl.errors import FitError
 from elrdgl.sparse.matrix import SparseMatrix
-from elrdgl.sparse.pattern import Layout
-from elrdgl.sparse.primitives import scan
+from elrdgl.sparse.pattern import Layout, Pattern
+from elrdgl.sparse.primitives import compact, sampled, scan
+
+# How many pairs a scan covers in the time that one candidate takes to check.
+_CANDIDATE_COST = 6
+# A relative margin on the radii, above the rounding error of a float32 dot product.
+_ROUNDING = 1e-5
 
 
 class _Gram(torch.autograd.Function):
-    """Gives the values that the scan already computed their gradient in the factor."""
+    """Gives the values that pruning has already computed their gradient in the factor."""
 
     @staticmethod
     def forward(ctx: Any, factor: Tensor, kept: SparseMatrix) -> Tensor:
@@ -25,22 +37,91 @@ class _Gram(torch.autograd.Function):
         return ctx.kept.with_values(grad) @ ctx.saved_tensors[0], None
 
 
+@dataclass
+class _Candidates:
+    pattern: Pattern
+    anchors: Tensor
+    radii: Tensor
+    wasted: int = 0  # the cost so far of checking pairs that were then pruned
+
+
 class Pruner:
-    """Finds the entries of ``factor @ factor.T`` above the diagonal that reach ``epsilon``."""
+    """Finds the entries of ``factor @ factor.T``, off the diagonal, that reach ``epsilon``."""
 
     def __init__(self, epsilon: float, max_edges: int) -> None:
         self.epsilon, self.max_edges = epsilon, max_edges
+        self.scans = 0
+        self._scan_cost = self._kept = 0
+        self._horizon = 8.0  # a radius is this many steps at the row's current speed
+        self._previous: Tensor | None = None
+        self._candidates: _Candidates | None = None
 
     def __call__(self, factor: Tensor) -> SparseMatrix:
         """The kept entries, differentiable in ``factor`` (nodes, rank)."""
-        kept = self._scan(factor.detach())
+        rows = factor.detach()
+        if candidates := self._current_candidates(rows):
+            dots = sampled(candidates.pattern, Layout.PLAIN, rows, rows)
+            found: Any = compact(candidates.pattern, dots, self.epsilon)
+            candidates.wasted += _CANDIDATE_COST * (len(dots) - len(found[0]))
+        else:
+            found = self._scan(rows, rows, rows.norm(dim=1) * (1 + _ROUNDING), self.max_edges)
+        if found is None:
+            raise FitError(self._too_dense(rows))
+        kept = SparseMatrix(found[0], found[1], Layout.SYMMETRIC)
+        self._previous, self._kept = rows, len(kept.pattern)
         return kept.with_values(_Gram.apply(factor, kept))
 
-    def _scan(self, factor: Tensor) -> SparseMatrix:
-        size = len(factor)
-        after = torch.arange(1, size + 1, device=factor.device)
-        spans = torch.stack([after, torch.full_like(after, size)], dim=1)
-        found = scan(factor, factor, factor.new_full((size,), self.epsilon), spans, self.max_edges)
-        if found is None:
-            raise FitError(f"epsilon {self.epsilon} keeps more than {self.max_edges:,} edges.")
-        return SparseMatrix(*found, Layout.SYMMETRIC)
+    def _current_candidates(self, rows: Tensor) -> _Candidates | None:
+        """Candidates that hold for ``rows``, or None where a plain scan is cheaper."""
+        if old := self._candidates:
+            inside = bool(((rows - old.anchors).norm(dim=1) <= old.radii).all())
+            if inside and old.wasted < 3 * self._scan_cost:
+                return old
+            # The best horizon spends as much on needless candidates as on scans.
+            self._horizon *= 1.5 if old.wasted < self._scan_cost else 1 / 1.5
+            self._horizon = min(max(self._horizon, 2), 1000)
+            self._candidates = None
+        if self._previous is None or self._kept * _CANDIDATE_COST > 0.7 * self._scan_cost:
+            return None
+        speeds = (rows - self._previous).norm(dim=1)
+        radii, norms = self._horizon * (speeds + speeds.mean()), rows.norm(dim=1)
+        reach = radii + _ROUNDING * norms
+        left = torch.column_stack([rows, reach, norms])
+        right = torch.column_stack([rows, norms + reach, reach])
+        affordable = min(self._scan_cost // _CANDIDATE_COST, 2 * self.max_edges)
+        if found := self._scan(left, right, norms + reach, affordable):
+            self._candidates = _Candidates(found[0], rows, radii)
+        else:
+            self._horizon = max(self._horizon / 2, 2)
+        return self._candidates
+
+    def _scan(self, left: Tensor, right: Tensor, bounds: Tensor, limit: int) -> tuple[Pattern, Tensor] | None:
+        """Each pair once, for a symmetric ``left @ right.T`` that ``bounds bounds^T`` bounds."""
+        self.scans += 1
+        size = len(left)
+        floors = left.new_full((size,), self.epsilon)
+        after = torch.arange(1, size + 1, device=left.device)
+        # With long rows first, each row needs only the columns up to some point.
+        negated, order = (-bounds).sort(stable=True)
+        needed = self.epsilon / -negated.clamp(max=-1e-30)
+        ends = torch.searchsorted(negated, -needed, right=True).maximum(after)
+        self._scan_cost = int((ends - after).sum())
+        if 4 * self._scan_cost > size * size:  # that would spare under half of the pairs
+            self._scan_cost = size * (size - 1) // 2
+            spans = torch.stack([after, torch.full_like(after, size)], dim=1)
+            return scan(left, right, floors, spans, limit)
+        spans = torch.stack([after, ends], dim=1)
+        if not (found := scan(left[order], right[order], floors, spans, limit)):
+            return None
+        pattern, entries = found[0].take_rows(order.argsort())
+        return Pattern(pattern.offsets, order[pattern.columns], pattern.shape), found[1][entries]
+
+    def _too_dense(self, rows: Tensor) -> str:
+        problem = f"more than max_edges ({self.max_edges:,}) pairs reach epsilon {self.epsilon:g}"
+        if self._previous is not None:
+            return f"the estimate grew dense: {problem}. Lower structure_lr, or raise lambda_fr."
+        sample = rows[:: max(1, len(rows) ** 2 // 2**24)]
+        dots = (sample @ rows.T).flatten()
+        # A sample's share of a quarter of the limit, counting each pair from both ends.
+        count = max(1, self.max_edges * len(sample) // (2 * len(rows)))
+        return f"{problem}. Try epsilon {float(dots.topk(count).values[-1]):.2g}."

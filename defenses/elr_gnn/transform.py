@@ -32,7 +32,7 @@ class LowRankEstimate(Settings, dgl.BaseTransform):
         rank = resolve_rank(self.rank, DEFAULT_RANK, graph.num_nodes())
         values, vectors = leading_eigenpairs(to_matrix(graph), rank)
         pruner = Pruner(self.epsilon, self.max_edges)
-        matrix = Estimate.of(vectors * values.abs().sqrt(), pruner, self_loops=0).matrix()
+        matrix = Estimate.of(vectors * values.abs().sqrt(), pruner).matrix()
         if self.normalise:
             matrix = matrix.with_loops().normalised()
         return reweighted(graph, matrix.to_scipy())

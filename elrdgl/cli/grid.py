@@ -12,6 +12,7 @@ from elrdgl.cli.display import Bars, show
 from elrdgl.grid.plan import Plan, make_plan
 from elrdgl.grid.results import report, resolved
 from elrdgl.grid.runner import Result, Runner
+from elrdgl.grid.schema import GridFile, parse
 from elrdgl.grid.workers import Failure, Workers
 from elrdgl.paths import own_or_shipped, prepare_folder, write_text
 from elrdgl.report.files import write_page, write_tables
@@ -22,7 +23,8 @@ _FAILURES_SHOWN = 5
 
 def run(options: Namespace) -> int:
     path = own_or_shipped(options.file)
-    plan = make_plan(path, machine.data(options), machine.device(options), options.only)
+    file = parse(path, GridFile)
+    plan = make_plan(path, file, machine.data(options), machine.device(options), options.only)
     runner = Runner(machine.store())
     runner.add(plan.cells)
     results = runner.take()

@@ -17,7 +17,7 @@ from elrdgl.data.loading import BUILT_IN, load
 from elrdgl.data.synthetic import Synthetic
 from elrdgl.errors import InputError, NotApplicableError, located, unknown
 from elrdgl.grid.provenance import identity
-from elrdgl.grid.schema import DatasetEntry, DefenseEntry, GridFile, parse
+from elrdgl.grid.schema import DatasetEntry, DefenseEntry, GridFile
 from elrdgl.registry import attack_class, defense_class
 from elrdgl.yamlfile import Text, place
 
@@ -206,8 +206,7 @@ def poisonings(
                 yield Poisoning(dataset, str(label), attack, budget, seed, device, ready)
 
 
-def make_plan(path: Path, data: Path | None, device: str, only: str | None = None) -> Plan:
-    file = parse(path, GridFile)
+def make_plan(path: Path, file: GridFile, data: Path | None, device: str, only: str | None) -> Plan:
     graphs = sum(len(entry.budgets) * len(entry.seeds) for entry in file.attacks.values())
     fits = sum(len(entry.seeds or file.seeds) for entry in file.defenses.values())
     if len(file.datasets) * graphs * fits > MAX_CELLS:

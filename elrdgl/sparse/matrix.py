@@ -59,10 +59,21 @@ class SparseMatrix:
 
     def select(self, keep: Tensor) -> "SparseMatrix":
         """Only the stored entries where the mask ``keep`` (nnz,) is true."""
-        kept = keep.nonzero()[:, 0]
-        offsets = torch.searchsorted(kept, self.pattern.offsets)
-        pattern = Pattern(offsets, self.pattern.columns.index_select(0, kept), self.pattern.shape)
-        return SparseMatrix(pattern, self.values.index_select(0, kept), self.layout)
+        return SparseMatrix(self.pattern.select(keep), self.values[keep], self.layout)
+
+    def take_rows(self, rows: Tensor) -> "SparseMatrix":
+        """``M[rows]`` for a matrix of the plain layout."""
+        pattern, entries = self.pattern.take_rows(rows)
+        return SparseMatrix(pattern, self.values.index_select(0, entries))
+
+    def unfolded(self) -> "SparseMatrix":
+        """A symmetric matrix in the plain layout, which stores both triangles."""
+        rows, columns = self.pattern.rows, self.pattern.columns
+        off = (rows != columns).nonzero()[:, 0]
+        rows, columns = torch.cat([columns[off], rows]), torch.cat([rows[off], columns])
+        order = rows.argsort(stable=True)
+        values = torch.cat([self.values[off], self.values])[order]
+        return SparseMatrix(Pattern.from_rows(rows[order], columns[order], self.shape), values)
 
     def detach(self) -> "SparseMatrix":
         return self.with_values(self.values.detach())

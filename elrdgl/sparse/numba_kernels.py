@@ -1,4 +1,4 @@
-"""The primitives for the CPU. ``torch_kernels`` has the same three functions and defines them."""
+"""The primitives for the CPU. ``torch_kernels`` has the same functions and defines them."""
 
 from collections.abc import Callable
 from functools import cache
@@ -9,11 +9,13 @@ import numpy as np
 import torch
 from numpy import uint64
 from torch import Tensor
+from torch.nn.functional import pad
 
 from elrdgl.sparse.pattern import Layout, Pattern
 from elrdgl.sparse.simd import bits_at_least, load, lowest_bit, splat, store, total
 
 _WIDEST = 64
+_LONG_ROWS = 30
 # Four rows of this many columns fill the vector registers without spilling.
 _PANEL = 64 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 16
 
@@ -40,18 +42,19 @@ def _product_kernel(width: int, layout: Layout, dtype: torch.dtype) -> Kernel:
         for row in range(len(offsets) - 1):
             here = row * stride + first
             if gathers:
-                gathered = load(out, here, width)
+                # Two sums take turns, so that no addition waits for the one before it.
+                even, odd = load(out, here, width), splat(out.dtype.type(0), width)
             if scatters:
                 own = load(dense, here, width)
             for entry in range(uint64(offsets[row]), uint64(offsets[row + 1])):
                 there = columns[entry] * stride + first
                 weight = splat(values[entry], width)
                 if gathers:
-                    gathered += weight * load(dense, there, width)
+                    even, odd = odd, even + weight * load(dense, there, width)
                 if scatters:
                     store(out, there, load(out, there, width) + weight * own)
             if gathers:  # overwrites what a diagonal entry scattered, so that it counts once
-                store(out, here, gathered)
+                store(out, here, even + odd)
 
     return _compile(product, width, layout.name, dtype.itemsize)
 
@@ -91,7 +94,15 @@ def _by_column_blocks(
 
 
 def product(pattern: Pattern, layout: Layout, values: Tensor, dense: Tensor, out: Tensor) -> None:
-    _by_column_blocks(_product_kernel, pattern, layout, values, dense, out)
+    width = dense.shape[1]
+    spare = -width % min(16, 1 << (width - 1).bit_length())
+    if spare and Layout.TRANSPOSED in layout and len(pattern) > _LONG_ROWS * pattern.shape[0]:
+        # Scattering part of a register is slow enough to pay for two copies.
+        padded, wide = pad(dense, (0, spare)), out.new_zeros(len(out), width + spare)
+        _by_column_blocks(_product_kernel, pattern, layout, values, padded, wide)
+        out += wide[:, :width]
+    else:
+        _by_column_blocks(_product_kernel, pattern, layout, values, dense, out)
 
 
 def sampled(pattern: Pattern, layout: Layout, left: Tensor, right: Tensor, out: Tensor) -> None:
@@ -145,8 +156,8 @@ def scan(
     left: Tensor, right: Tensor, floors: Tensor, spans: Tensor, limit: int
 ) -> tuple[Pattern, Tensor] | None:
     shape = len(left), len(right)
-    left = torch.nn.functional.pad(left, (0, 0, 0, -len(left) % 4))
-    right = torch.nn.functional.pad(right, (0, 0, 0, -len(right) % _PANEL))
+    left = pad(left, (0, 0, 0, -len(left) % 4))
+    right = pad(right, (0, 0, 0, -len(right) % _PANEL))
     panels = right.reshape(-1, _PANEL, right.shape[1]).transpose(1, 2)
     tile = _array(left.new_empty(4, len(right)))
     inputs = *map(_array, (left, panels, floors, spans)), tile
@@ -159,8 +170,34 @@ def scan(
         if offsets[row] > limit:
             return None
         columns, values = (np.concatenate([kept, np.empty_like(kept)]) for kept in (columns, values))
-    count = offsets[-1]
-    if count > limit:
-        return None
-    pattern = Pattern(torch.from_numpy(offsets), torch.from_numpy(columns[:count]), shape)
-    return pattern, torch.from_numpy(values[:count])
+    return None if offsets[-1] > limit else _first_entries(offsets, columns, values, shape)
+
+
+@cache
+def _compact_kernel(dtype: torch.dtype) -> Kernel:
+    def compact(offsets: Any, columns: Any, values: Any, floor: Any, kept: Any) -> None:
+        kept_offsets, kept_columns, kept_values = kept
+        count = 0
+        for row in range(len(offsets) - 1):
+            for entry in range(uint64(offsets[row]), uint64(offsets[row + 1])):
+                kept_columns[uint64(count)] = columns[entry]
+                kept_values[uint64(count)] = values[entry]
+                count += values[entry] >= floor
+            kept_offsets[row + 1] = count
+
+    return _compile(compact, dtype.itemsize)
+
+
+def compact(pattern: Pattern, values: Tensor, floor: float) -> tuple[Pattern, Tensor]:
+    given = tuple(map(_array, (pattern.offsets, pattern.columns, values)))
+    kept = np.zeros_like(given[0]), np.empty_like(given[1]), np.empty_like(given[2])
+    _compact_kernel(values.dtype)(*given, given[2].dtype.type(floor), kept)
+    return _first_entries(*kept, pattern.shape)
+
+
+def _first_entries(
+    offsets: np.ndarray, columns: np.ndarray, values: np.ndarray, shape: tuple[int, int]
+) -> tuple[Pattern, Tensor]:
+    used = slice(offsets[-1])
+    pattern = Pattern(torch.from_numpy(offsets), torch.from_numpy(columns[used]), shape)
+    return pattern, torch.from_numpy(values[used])

@@ -50,5 +50,20 @@ class Pattern:
         shape = self.shape[1], self.shape[0]
         return Pattern.from_rows(self.columns[order], self.rows[order], shape), order
 
+    def select(self, keep: Tensor) -> "Pattern":
+        """Only the entries where the mask ``keep`` (nnz,) is true."""
+        kept = keep.nonzero()[:, 0]
+        return Pattern(torch.searchsorted(kept, self.offsets), self.columns[kept], self.shape)
+
+    def take_rows(self, rows: Tensor) -> tuple["Pattern", Tensor]:
+        """The pattern of these rows (k,), and for each of its entries the position in this one."""
+        starts = self.offsets[rows]
+        counts = self.offsets[rows + 1] - starts
+        offsets = torch.cat([counts.new_zeros(1), counts.cumsum(0)])
+        entries = (starts - offsets[:-1]).repeat_interleave(counts)
+        entries += torch.arange(len(entries), device=rows.device)
+        columns = self.columns.index_select(0, entries)
+        return Pattern(offsets, columns, (len(rows), self.shape[1])), entries
+
     def to(self, device: torch.device | str) -> "Pattern":
         return Pattern(self.offsets.to(device), self.columns.to(device), self.shape)

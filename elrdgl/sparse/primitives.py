@@ -1,4 +1,4 @@
-"""The three primitives that every model and attack is written over.
+"""The four primitives that every model and attack is written over.
 
 ``product`` and ``sampled`` are each other's derivatives, so gradients of any order are exact.
 """
@@ -98,3 +98,8 @@ def scan(
     Not differentiable.
     """
     return _kernels(left, right, floors).scan(left.detach(), right.detach(), floors, spans, limit)
+
+
+def compact(pattern: Pattern, values: Tensor, floor: float) -> tuple[Pattern, Tensor]:
+    """The entries whose value (nnz,) is at or above ``floor``. Not differentiable."""
+    return _kernels(values).compact(pattern, values.detach(), floor)

@@ -1,4 +1,4 @@
-"""The primitives in plain torch, for any device. ``numba_kernels`` has the same three functions."""
+"""The primitives in plain torch, for any device. ``numba_kernels`` has the same functions."""
 
 import torch
 from torch import Tensor
@@ -60,3 +60,9 @@ def scan(
             return None
     rows, columns, values = map(torch.cat, zip(*found, strict=True))
     return Pattern.from_rows(rows, columns, (len(left), len(right))), values
+
+
+def compact(pattern: Pattern, values: Tensor, floor: float) -> tuple[Pattern, Tensor]:
+    """Only the entries whose value reaches ``floor``."""
+    keep = values >= floor
+    return pattern.select(keep), values[keep]

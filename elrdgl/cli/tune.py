@@ -1,0 +1,68 @@
+"""``elrdgl tune``."""
+
+import sys
+from argparse import Namespace
+from contextlib import closing
+from pathlib import Path
+
+from elrdgl import yamlfile
+from elrdgl.cli import FAILED, machine
+from elrdgl.cli.display import Bars
+from elrdgl.errors import InputError
+from elrdgl.grid.plan import make_plan
+from elrdgl.grid.runner import Runner
+from elrdgl.grid.schema import parse
+from elrdgl.paths import own_or_shipped, prepare_folder, write_text
+from elrdgl.report.formats import write_csv
+from elrdgl.tune.campaign import make_tuners, run_tuners, settings, trial_rows
+from elrdgl.tune.search import Tuner
+from elrdgl.tune.space import SearchFile
+
+_HEADER = "# Found on validation accuracy by: "
+
+
+def run(options: Namespace) -> int:
+    path = own_or_shipped(options.file)
+    file = parse(path, SearchFile)
+    search = file.search.model_copy(update={"trials": options.trials or file.search.trials})
+    plan = make_plan(path, file, machine.data(options), machine.device(options), options.only)
+    tuners = make_tuners(plan, search)
+    out = options.out or Path("results", path.stem, "settings.yaml")
+    out = out if out.suffix else out / "settings.yaml"
+    prepare_folder(out.parent)
+    earlier = yamlfile.read(out) if out.exists() else {}
+    if earlier and not out.read_text(encoding="utf-8").startswith(_HEADER):
+        raise InputError(f"{out} was not written by elrdgl tune and would be lost. Choose another --out.")
+
+    runner = Runner(machine.store())
+    with closing(machine.workers(options)) as workers, Bars() as bars:
+        for _ in run_tuners(tuners, runner, workers):
+            done = sum(len(tuner.trials) for tuner in tuners)
+            bars.update("trials", "trials", done, search.trials * len(tuners))
+
+    # A search of one part leaves the settings of the other parts in place.
+    found = yamlfile.overlay(earlier if options.only else {}, settings(plan, tuners))
+    write_text(out, _commands(options, out) + yamlfile.dump(found))
+    write_csv(trials := out.with_suffix(".trials.csv"), trial_rows(tuners))
+    for tuner in tuners:
+        print(_verdict(tuner), file=sys.stdout if tuner.winner else sys.stderr)
+    print(f"Wrote {out} and {trials.name}. A grid uses the settings through 'include'.")
+    return 0 if all(tuner.winner for tuner in tuners) else FAILED
+
+
+def _commands(options: Namespace, out: Path) -> str:
+    flags = "".join(f" --{key} {value}" for key in ("trials", "only") if (value := getattr(options, key)))
+    lines = out.read_text(encoding="utf-8").splitlines() if options.only and out.exists() else []
+    lines.append(f"{_HEADER}elrdgl tune {options.file}{flags}")
+    return "".join(f"{line}\n" for line in dict.fromkeys(lines) if line.startswith(_HEADER))
+
+
+def _verdict(tuner: Tuner) -> str:
+    cell, winner = tuner.cells[0], tuner.winner
+    title = f"{cell.label} on {tuner.dataset.name}"
+    if tuner.search.per == "graph":
+        title += f", {cell.poisoning.label} {cell.poisoning.budget:g}"
+    if not winner:
+        return f"{title}: no trial finished: {next(t.note for t in tuner.trials if t.note)}"
+    checked = "" if winner.final is None else f", cross-validated {winner.final:.1f}"
+    return f"{title}: validation {winner.score:.1f}{checked}, with {winner.params}"

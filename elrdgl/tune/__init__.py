@@ -1,0 +1,1 @@
+"""A search for a defense's settings that sees validation accuracy only."""
