@@ -1,7 +1,14 @@
 # The names that grids, the command line and elrdgl.get_attack / get_defense know.
 # Your own class needs no entry: write "my_module:MyClass" wherever a name goes.
 attacks:
+  mettack: attacks.mettack:Mettack
+  nettack: attacks.nettack:Nettack
   random: attacks.random:Random
+  dice: attacks.dice:DICE
+  pgd: attacks.pgd:PGD
+  minmax: attacks.pgd:MinMax
+  integrated_gradients: attacks.integrated_gradients:IntegratedGradients
+  prbcd: attacks.prbcd:PRBCD
   published_mettack: attacks.stored:PublishedMettack
   published_nettack: attacks.stored:PublishedNettack
   from_file: attacks.stored:FromFile
@@ -9,3 +16,13 @@ defenses:
   elr_gnn: defenses.elr_gnn:ELRGNN
   mlp: defenses.mlp:MLP
   gcn: defenses.gcn:GCN
+  gat: defenses.gat:GAT
+  rgcn: defenses.rgcn:RGCN
+  gcn_jaccard: defenses.gcn_jaccard:GCNJaccard
+  gcn_svd: defenses.gcn_svd:GCNSVD
+  pro_gnn: defenses.pro_gnn:ProGNN
+  pro_gnn_fs: defenses.pro_gnn:ProGNNFS
+  simp_gcn: defenses.simp_gcn:SimPGCN
+  elastic_gnn: defenses.elastic_gnn:ElasticGNN
+  gnn_guard: defenses.gnn_guard:GNNGuard
+  adversarial_training: defenses.adversarial_training:AdversarialTraining

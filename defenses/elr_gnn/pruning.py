@@ -99,7 +99,6 @@ class Pruner:
         """Each pair once, for a symmetric ``left @ right.T`` that ``bounds bounds^T`` bounds."""
         self.scans += 1
         size = len(left)
-        floors = left.new_full((size,), self.epsilon)
         after = torch.arange(1, size + 1, device=left.device)
         # With long rows first, each row needs only the columns up to some point.
         negated, order = (-bounds).sort(stable=True)
@@ -108,10 +107,8 @@ class Pruner:
         self._scan_cost = int((ends - after).sum())
         if 4 * self._scan_cost > size * size:  # that would spare under half of the pairs
             self._scan_cost = size * (size - 1) // 2
-            spans = torch.stack([after, torch.full_like(after, size)], dim=1)
-            return scan(left, right, floors, spans, limit)
-        spans = torch.stack([after, ends], dim=1)
-        if not (found := scan(left[order], right[order], floors, spans, limit)):
+            return scan(left, right, self.epsilon, limit)
+        if not (found := scan(left[order], right[order], self.epsilon, limit, ends)):
             return None
         pattern, entries = found[0].take_rows(order.argsort())
         return Pattern(pattern.offsets, order[pattern.columns], pattern.shape), found[1][entries]

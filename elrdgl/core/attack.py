@@ -18,7 +18,7 @@ from elrdgl.core import records
 from elrdgl.core.dataset import Dataset
 from elrdgl.core.hashing import seeded
 from elrdgl.core.perturbation import Perturbation, no_pairs
-from elrdgl.core.settings import Settings
+from elrdgl.core.settings import Settings, Whole
 from elrdgl.core.view import View
 from elrdgl.errors import InputError
 from elrdgl.progress import track
@@ -183,12 +183,12 @@ class GreedyAttack(Attack):
 class TargetedAttack(Attack):
     """An attack on chosen nodes. Its view has them as ``test``, with their labels.
 
-    A budget is a number of flips per target. The default targets are the test nodes of degree
-    above ``min_degree``.
+    A budget is a number of flips per target. ``targets`` is a list of node ids, or else the test
+    nodes of degree above ``min_degree``.
     """
 
-    targets: tuple[str | int, ...] | None = None
-    min_degree: int = 10
+    targets: str | tuple[str | int, ...] = "degree"
+    min_degree: Whole = 10
 
     @property
     def targeted(self) -> bool:
@@ -196,11 +196,11 @@ class TargetedAttack(Attack):
 
     def check(self, dataset: Dataset, budget: float) -> None:
         super().check(dataset, budget)
-        if self.targets is not None:
-            dataset.find_targets(self.targets)
+        if self.targets == "degree" or isinstance(self.targets, tuple):
+            self.choose_targets(dataset, seed=0)
 
     def choose_targets(self, dataset: Dataset, seed: int) -> np.ndarray:
-        if self.targets is not None:
+        if isinstance(self.targets, tuple):
             return dataset.find_targets(self.targets)
         test = dataset.split.test
         targets = test[np.diff(dataset.adjacency.indptr)[test] > self.min_degree]

@@ -72,6 +72,10 @@ class View:
         is_sparse = len(self.sparse_features.pattern) < _SPARSE_BELOW_DENSITY * rows * columns
         return self.sparse_features if is_sparse else self.features
 
+    def self_labels(self, logits: Tensor) -> Tensor:
+        """The training labels, and for every other node the prediction of ``logits``, (nodes,)."""
+        return logits.argmax(1).index_copy(0, self.train, self.labels[self.train])
+
     def with_graph(self, graph: dgl.DGLGraph) -> "View":
         """This view with other edges between the same nodes."""
         if graph.num_nodes() != self.num_nodes:

@@ -5,16 +5,28 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from elrdgl.core.fitted import Fitted
 from elrdgl.core.settings import BelowOne
 from elrdgl.core.view import View
 from elrdgl.nn.layers import Dropout, MessageGraph, graph_conv
 from elrdgl.nn.training import Classifier, NeuralDefense
-from elrdgl.sparse.matrix import Features, Operator, SparseMatrix
+from elrdgl.sparse.matrix import Features, Operator, SparseMatrix, inverse_power
 
 
 def gcn_normalised(adjacency: SparseMatrix) -> SparseMatrix:
     """``D^-1/2 (A + I) D^-1/2``, where D holds the row sums of ``A + I``."""
     return adjacency.with_loops().normalised()
+
+
+class Normalised:
+    """``gcn_normalised`` for an A that is known only by its products. ``ones`` is (nodes, 1)."""
+
+    def __init__(self, adjacency: Operator, ones: Tensor) -> None:
+        self.adjacency, self.scale = adjacency, inverse_power(adjacency @ ones + 1)
+
+    def __matmul__(self, dense: Tensor) -> Tensor:
+        scaled = self.scale * dense
+        return self.scale * (self.adjacency @ scaled + scaled)
 
 
 class GCNModel(nn.Module):
@@ -64,5 +76,10 @@ class GCNDefense(NeuralDefense):
     def propagation(self, view: View) -> Operator:
         return gcn_normalised(view.adjacency)
 
-    def build(self, view: View, generator: torch.Generator) -> Classifier:
+    def build(self, view: View, generator: torch.Generator) -> GCNClassifier:
         return GCNClassifier(GCNModel(self, view, generator), self.propagation(view), view.inputs)
+
+    def learn_on(self, propagation: Operator, view: View, seed: int) -> Fitted:
+        """Train on an operator that the caller has made and normalised."""
+        model = GCNModel(self, view, torch.Generator(view.device).manual_seed(seed))
+        return self.train(GCNClassifier(model, propagation, view.inputs), view)

@@ -48,10 +48,14 @@ class Supervisor:
     def loss(self, logits: Tensor) -> Tensor:
         """The mean cross-entropy of the training nodes."""
         nodes, labels = self._train
-        self._last_loss = cross_entropy(logits.index_select(0, nodes), labels)
+        return self.watch(cross_entropy(logits.index_select(0, nodes), labels))
+
+    def watch(self, loss: Tensor) -> Tensor:
+        """Note ``loss``, to tell later whether training diverged."""
+        self._last_loss = loss.detach()
         if self._epoch <= 1:
-            self._first_loss = self._last_loss.detach()
-        return self._last_loss
+            self._first_loss = self._last_loss
+        return loss
 
     def judge(self, logits: Tensor) -> bool:
         """Keep ``logits`` (nodes, classes) and the weights if they are the best so far."""
@@ -70,7 +74,7 @@ class Supervisor:
 
     def best(self) -> Fitted:
         """The best epoch. An early epoch of a run that later diverged is no result."""
-        first, last = float(self._first_loss), float(self._last_loss.detach())
+        first, last = float(self._first_loss), float(self._last_loss)
         finite = all(weight.isfinite().all() for weight in self._weights.values())
         if self._best is None or not finite or not last <= _DIVERGED_ABOVE * max(first, 1):
             raise FitError(
@@ -109,6 +113,7 @@ class NeuralDefense(Defense):
         return self.train(self.build(view, torch.Generator(view.device).manual_seed(seed)), view)
 
     def train(self, classifier: Classifier, view: View) -> Fitted:
+        """Train ``classifier``, and leave it with the weights of its best epoch."""
         optimiser = Adam(classifier.parameters(), self.lr, self.weight_decay)
         supervisor = Supervisor(view, dict(classifier.named_parameters()))
         code = classifier.encode()
@@ -117,4 +122,6 @@ class NeuralDefense(Defense):
             code = classifier.encode()
             with torch.no_grad():
                 supervisor.judge(classifier(code, False))
-        return supervisor.best()
+        best = supervisor.best()
+        classifier.load_state_dict(best.weights)
+        return best

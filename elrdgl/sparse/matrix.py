@@ -8,7 +8,7 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-from elrdgl.sparse.pattern import Layout, Pattern
+from elrdgl.sparse.pattern import Layout, Pattern, pair_keys
 from elrdgl.sparse.primitives import matrix_shape, product, sampled
 
 
@@ -36,10 +36,9 @@ class SparseMatrix:
     @classmethod
     def symmetric(cls, pairs: Tensor, values: Tensor, size: int) -> Self:
         """The symmetric matrix with ``values`` (k,) at ``pairs`` (k, 2); repeated pairs add up."""
-        low, high = torch.minimum(*pairs.T), torch.maximum(*pairs.T)
-        keys, place = torch.unique(low * size + high, return_inverse=True)
-        summed = values.new_zeros(len(keys)).index_add(0, place, values)
-        return cls(Pattern.from_rows(keys // size, keys % size, (size, size)), summed, Layout.SYMMETRIC)
+        pattern, place = Pattern.of_pairs(pairs, size)
+        summed = values.new_zeros(len(pattern)).index_add(0, place, values)
+        return cls(pattern, summed, Layout.SYMMETRIC)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -66,14 +65,17 @@ class SparseMatrix:
         pattern, entries = self.pattern.take_rows(rows)
         return SparseMatrix(pattern, self.values.index_select(0, entries))
 
-    def unfolded(self) -> "SparseMatrix":
-        """A symmetric matrix in the plain layout, which stores both triangles."""
-        rows, columns = self.pattern.rows, self.pattern.columns
-        off = (rows != columns).nonzero()[:, 0]
-        rows, columns = torch.cat([columns[off], rows]), torch.cat([rows[off], columns])
-        order = rows.argsort(stable=True)
-        values = torch.cat([self.values[off], self.values])[order]
-        return SparseMatrix(Pattern.from_rows(rows[order], columns[order], self.shape), values)
+    def compressed(self) -> "SparseMatrix":
+        """The same matrix in the plain layout, where a symmetric one stores both triangles."""
+        if self.layout is Layout.PLAIN:
+            return self
+        rows, columns, values = self.pattern.columns, self.pattern.rows, self.values
+        if self.layout is Layout.SYMMETRIC:
+            off = rows != columns
+            rows, columns = torch.cat([rows, columns[off]]), torch.cat([columns, rows[off]])
+            values = torch.cat([values, values[off]])
+        rows, order = rows.sort(stable=True)
+        return SparseMatrix(Pattern.from_rows(rows, columns[order], self.shape), values[order])
 
     def detach(self) -> "SparseMatrix":
         return self.with_values(self.values.detach())
@@ -93,20 +95,54 @@ class SparseMatrix:
         """``left[i] . right[j]`` for each stored (i, j), (nnz,)."""
         return sampled(self.pattern, Layout.PLAIN, left, right)
 
+    def ones(self) -> Tensor:
+        """The column of ones that this matrix can multiply."""
+        return self.values.new_ones(self.shape[1], 1)
+
     def row_sums(self) -> Tensor:
-        return (self @ self.values.new_ones(self.shape[1], 1))[:, 0]
+        return (self @ self.ones())[:, 0]
+
+    def row(self, index: int) -> Tensor:
+        """One row of a symmetric matrix, dense."""
+        picker = self.values.new_zeros(self.shape[1], 1)
+        picker[index] = 1
+        return (self @ picker)[:, 0]
+
+    def counts(self) -> Tensor:
+        """The number of entries in each row."""
+        return self.with_values(torch.ones_like(self.values)).row_sums()
+
+    def at(self, pairs: Tensor) -> Tensor:
+        """The values (k,) at ``pairs`` (k, 2), for a matrix that ``symmetric`` or SciPy made."""
+        if not len(self.pattern):
+            return self.values.new_zeros(len(pairs))
+        keys = self.pattern.rows * self.shape[0] + self.pattern.columns
+        wanted = pair_keys(pairs, self.shape[0])
+        place = torch.searchsorted(keys, wanted).clamp_(max=len(keys) - 1)
+        return self.values[place] * (keys[place] == wanted)
+
+    def plus(self, pairs: Tensor, values: Tensor) -> "SparseMatrix":
+        """A symmetric matrix with ``values`` (k,) added at ``pairs`` (k, 2)."""
+        both = torch.cat([self.pairs, pairs]), torch.cat([self.values, values])
+        return SparseMatrix.symmetric(*both, self.shape[0])
 
     def with_loops(self, weight: Tensor | float = 1.0) -> "SparseMatrix":
         """``M + diag(weight)`` for a symmetric M."""
         size = self.shape[0]
         loops = torch.arange(size, device=self.values.device)[:, None].expand(-1, 2)
-        values = torch.cat([self.values, self.values.new_ones(size) * weight])
-        return SparseMatrix.symmetric(torch.cat([self.pairs, loops]), values, size)
+        return self.plus(loops, self.values.new_ones(size) * weight)
 
     def normalised(self, power: float = 0.5) -> "SparseMatrix":
         """``D^-power M D^-power`` for a symmetric M with row sums D."""
         scale = inverse_power(self.row_sums(), power)[:, None]
         return self.with_values(self.values * self.dots(scale, scale))
+
+    def incidence(self) -> "SparseMatrix":
+        """(stored entries, nodes), with 1 and -1 at each entry's two ends."""
+        count = len(self.pattern)
+        offsets = 2 * torch.arange(count + 1, device=self.values.device)
+        pattern = Pattern(offsets, self.pairs.flatten(), (count, self.shape[0]))
+        return SparseMatrix(pattern, self.values.new_tensor([1, -1]).repeat(count))
 
     def to_scipy(self) -> sp.csr_array:
         """The whole matrix, with both triangles of a symmetric one."""
@@ -118,7 +154,7 @@ class SparseMatrix:
 
     def to_dense(self) -> Tensor:
         places = self.pattern.rows, self.pattern.columns
-        stored = self.values.new_zeros(self.pattern.shape).index_put(places, self.values, True)
+        stored = self.values.new_zeros(self.pattern.shape).index_put_(places, self.values, True)
         if self.layout is Layout.SYMMETRIC:
             return stored + stored.T - stored.diag().diag()
         return stored if self.layout is Layout.PLAIN else stored.T

@@ -21,6 +21,10 @@ _PANEL = 64 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 16
 
 Kernel = Callable[..., Any]
 
+# glibc hands freed memory back to the system, to be faulted in again on the next step, until it
+# has once freed a block this large (M_MMAP_THRESHOLD in mallopt(3)). The block is never touched.
+np.empty(30 * 2**20, np.uint8)
+
 
 def _compile(kernel: Kernel, *variant: object) -> Kernel:
     # Numba names its cache files after the function. Processes that compile two variants under
@@ -112,15 +116,14 @@ def sampled(pattern: Pattern, layout: Layout, left: Tensor, right: Tensor, out: 
 @cache
 def _scan_kernel(width: int, dtype: torch.dtype) -> Kernel:
     def scan(
-        left: Any, panels: Any, floors: Any, spans: Any, tile: Any, found: Any, top: int
+        left: Any, panels: Any, floor: Any, ends: Any, tile: Any, found: Any, top: int
     ) -> int:
         """Scan from row ``top`` until ``found`` may overflow; return the next row to scan."""
         offsets, columns, values = found
         rank, stride = left.shape[1], tile.shape[1]
         zero = splat(left.dtype.type(0), width)
-        while top < len(floors) and offsets[top] + tile.size <= len(columns):
-            first = spans[top : top + 4, 0].min() // width
-            last = (spans[top : top + 4, 1].max() + width - 1) // width
+        while top < len(ends) and offsets[top] + tile.size <= len(columns):
+            first, last = top // width, (ends[top : top + 4].max() + width - 1) // width
             rows = left[top : top + 4]
             for panel in range(first, last):
                 a = b = c = d = zero
@@ -134,17 +137,16 @@ def _scan_kernel(width: int, dtype: torch.dtype) -> Kernel:
                 store(tile, panel * width + stride, b)
                 store(tile, panel * width + 2 * stride, c)
                 store(tile, panel * width + 3 * stride, d)
-            for row in range(top, min(top + 4, len(floors))):
-                count, scores = offsets[row], tile[row - top]
-                floor, begin, end = splat(floors[row], width), spans[row, 0], spans[row, 1]
+            for row in range(top, min(top + 4, len(ends))):
+                count, scores, end = offsets[row], tile[row - top], ends[row]
                 for start in range(first * width, last * width, width):
-                    bits = bits_at_least(load(scores, start, width), floor)
+                    bits = bits_at_least(load(scores, start, width), splat(floor, width))
                     while bits:
                         column = start + lowest_bit(bits)
                         bits &= bits - 1
                         columns[uint64(count)] = column
                         values[uint64(count)] = scores[uint64(column)]
-                        count += (begin <= column) & (column < end)
+                        count += (row < column) & (column < end)
                 offsets[row + 1] = count
             top += 4
         return top
@@ -153,14 +155,14 @@ def _scan_kernel(width: int, dtype: torch.dtype) -> Kernel:
 
 
 def scan(
-    left: Tensor, right: Tensor, floors: Tensor, spans: Tensor, limit: int
+    left: Tensor, right: Tensor, floor: float, limit: int, ends: Tensor
 ) -> tuple[Pattern, Tensor] | None:
     shape = len(left), len(right)
     left = pad(left, (0, 0, 0, -len(left) % 4))
     right = pad(right, (0, 0, 0, -len(right) % _PANEL))
     panels = right.reshape(-1, _PANEL, right.shape[1]).transpose(1, 2)
     tile = _array(left.new_empty(4, len(right)))
-    inputs = *map(_array, (left, panels, floors, spans)), tile
+    inputs = _array(left), _array(panels), tile.dtype.type(floor), _array(ends), tile
 
     offsets = np.zeros(shape[0] + 1, np.int64)
     room = min(limit, 2**20) + tile.size

@@ -21,6 +21,11 @@ class Layout(Flag):
         return self if self is Layout.SYMMETRIC else ~self
 
 
+def pair_keys(pairs: Tensor, size: int) -> Tensor:
+    """One integer for each unordered pair in ``pairs`` (k, 2) of ``size`` nodes."""
+    return torch.minimum(*pairs.T) * size + torch.maximum(*pairs.T)
+
+
 @dataclass(frozen=True, eq=False)
 class Pattern:
     """Compressed rows: row i has the entries ``offsets[i] : offsets[i + 1]`` of ``columns``."""
@@ -34,6 +39,13 @@ class Pattern:
         """The pattern of entries (nnz,) that are listed by ascending row."""
         bounds = torch.arange(shape[0] + 1, device=rows.device)
         return cls(torch.searchsorted(rows.contiguous(), bounds), columns.contiguous(), shape)
+
+    @classmethod
+    def of_pairs(cls, pairs: Tensor, size: int) -> tuple[Self, Tensor]:
+        """The upper triangle that holds unordered ``pairs`` (k, 2), and the entry of each pair."""
+        keys, place = torch.unique(pair_keys(pairs, size), return_inverse=True)
+        rows = keys // size
+        return cls.from_rows(rows, keys - rows * size, (size, size)), place
 
     def __len__(self) -> int:
         return self.columns.shape[0]

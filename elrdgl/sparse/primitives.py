@@ -89,15 +89,18 @@ def sampled(pattern: Pattern, layout: Layout, left: Tensor, right: Tensor) -> Te
 
 
 def scan(
-    left: Tensor, right: Tensor, floors: Tensor, spans: Tensor, limit: int
+    left: Tensor, right: Tensor, floor: float, limit: int, ends: Tensor | None = None
 ) -> tuple[Pattern, Tensor] | None:
-    """The entries of ``left @ right.T`` at or above ``floors[i]``, without storing the product.
+    """The entries of ``left @ right.T`` above the diagonal that reach ``floor``, tile by tile.
 
-    ``left`` is (n, k) and ``right`` (m, k). Row i is searched in the columns
-    ``spans[i, 0] : spans[i, 1]``. Returns None if there are more than ``limit`` entries.
-    Not differentiable.
+    Both factors are (n, k). Row i is searched up to column ``ends[i]``, by default to its end.
+    Returns None if there are more than ``limit`` entries. Not differentiable.
     """
-    return _kernels(left, right, floors).scan(left.detach(), right.detach(), floors, spans, limit)
+    if left.shape != right.shape:
+        raise ValueError(f"the factors differ in shape: {tuple(left.shape)}, {tuple(right.shape)}")
+    if ends is None:
+        ends = torch.full((len(left),), len(left), device=left.device)
+    return _kernels(left, right).scan(left.detach(), right.detach(), floor, limit, ends)
 
 
 def compact(pattern: Pattern, values: Tensor, floor: float) -> tuple[Pattern, Tensor]:

@@ -36,3 +36,21 @@ def leading_eigenpairs(matrix: SparseMatrix, rank: int) -> tuple[Tensor, Tensor]
         torch.from_numpy(values[order]).to(matrix.values),
         torch.from_numpy(np.ascontiguousarray(vectors[:, order])).to(matrix.values),
     )
+
+
+def shrink_spectrum(matrix: Tensor, amount: float) -> None:
+    """The nuclear norm's proximal step on a dense symmetric matrix, in place.
+
+    Each singular value goes down by ``amount``, but not below 0. Every eigenvalue above ``amount``
+    moves alike, so ``M - amount I`` needs correcting only along the other eigenvectors.
+    """
+    if not matrix.is_cpu:
+        values, vectors = torch.linalg.eigh(matrix)
+    else:  # SciPy's LAPACK is the faster; the transpose is the same matrix in its order
+        found = scipy.linalg.eigh(matrix.numpy().T, driver="evd", check_finite=False)
+        values, vectors = map(torch.from_numpy, found)
+    below = int((values < amount).sum())
+    root = vectors[:, :below] * (amount - values[:below].clamp(min=-amount)).sqrt()
+    # NumPy sees that a product with its own transpose needs only half the work.
+    matrix += torch.from_numpy(root.numpy() @ root.numpy().T) if root.is_cpu else root @ root.T
+    matrix.diagonal().sub_(amount)

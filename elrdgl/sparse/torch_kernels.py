@@ -40,20 +40,17 @@ def sampled(pattern: Pattern, layout: Layout, left: Tensor, right: Tensor, out: 
 
 
 def scan(
-    left: Tensor, right: Tensor, floors: Tensor, spans: Tensor, limit: int
+    left: Tensor, right: Tensor, floor: float, limit: int, ends: Tensor
 ) -> tuple[Pattern, Tensor] | None:
-    """The entries of ``left @ right.T`` that reach their row's floor; None if above ``limit``.
-
-    Row i is searched in the columns ``spans[i, 0] : spans[i, 1]``.
-    """
+    """The entries of ``left @ right.T`` at ``i < j < ends[i]`` that reach ``floor``, or None."""
     step = max(1, _TILE // len(right))
     column = torch.arange(len(right), device=left.device)
     found = []
     for start in range(0, len(left), step):
         part = slice(start, start + step)
         tile = left[part] @ right.T
-        inside = (column >= spans[part, :1]) & (column < spans[part, 1:])
-        rows, columns = (inside & (tile >= floors[part, None])).nonzero(as_tuple=True)
+        inside = (column > column[part, None]) & (column < ends[part, None])
+        rows, columns = (inside & (tile >= floor)).nonzero(as_tuple=True)
         found.append((rows + start, columns, tile[rows, columns]))
         limit -= len(rows)
         if limit < 0:

@@ -1,0 +1,36 @@
+"""Delete internally, connect externally."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from attacks.sampling import require_candidates, sample_pairs
+from attacks.surrogates import best_guess, train_linear
+from elrdgl.core.attack import Attack, Pairs
+from elrdgl.core.settings import Share
+from elrdgl.core.view import View
+
+
+@dataclass(frozen=True, kw_only=True)
+class DICE(Attack):
+    """Removes random edges inside a class and adds random ones between (Waniek et al., 2018).
+
+    A hidden label is taken from a surrogate's prediction. Each flip is a removal with probability
+    ``removal_share``, for as long as both kinds have candidates.
+    """
+
+    removal_share: Share = 0.5
+
+    def choose_flips(self, view: View, count: int, seed: int) -> Pairs:
+        labels = best_guess(view, train_linear(view, seed)[1]).cpu().numpy()
+        random, edges = np.random.default_rng(seed), view.adjacency.pairs.cpu().numpy()
+
+        def crosses(pairs: np.ndarray) -> np.ndarray:
+            return labels[pairs[:, 0]] != labels[pairs[:, 1]]
+
+        inside = edges[~crosses(edges)]
+        free = (len(labels) ** 2 - (np.bincount(labels) ** 2).sum()) // 2 - crosses(edges).sum()
+        require_candidates(count, len(inside) + free, "edges inside or gaps between classes")
+        removals = np.clip(random.binomial(count, self.removal_share), count - free, len(inside))
+        added = sample_pairs(len(labels), count - removals, random, edges, crosses)
+        return random.permutation(np.concatenate([random.permutation(inside)[:removals], added]))

@@ -1,0 +1,106 @@
+"""The attack loss, and the greedy loop around its meta-gradient."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import one_hot
+
+from attacks.constraints import DegreeTest
+from elrdgl.adversary.ascent import flipped
+from elrdgl.adversary.gradients import PairGradient, pair_gradient
+from attacks.mettack.choice import best_flip
+from attacks.mettack.inner import train_unrolled, train_with_adam
+from attacks.mettack.rows import TrainingRows
+from attacks.surrogates import outside_training, train_linear
+from elrdgl.core.attack import GreedyAttack
+from elrdgl.core.dataset import Dataset
+from elrdgl.core.memory import require_memory
+from elrdgl.core.settings import BelowOne, Count, Positive
+from elrdgl.core.view import View
+from elrdgl.nn.layers import glorot
+from elrdgl.sparse.matrix import Features, Operator, SparseMatrix
+
+_TRAINING_SHARE = {"self": 0.0, "train": 1.0, "both": 0.5}
+_BYTES_PER_NODE_AND_COLUMN = 64
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mettack(GreedyAttack):
+    """Greedy flips along the meta-gradient of a linear GCN's training (Zügner and Günnemann, 2019).
+
+    Each flip is the pair with the largest ``(1 - 2 A) dL/dA``, where L is the loss of
+    ``A^2 X W1 W2`` after ``steps`` of training on A itself.
+
+    Attributes:
+        variant: L is on self-training labels of the other nodes, on the training nodes, or both.
+        approximate: sum dL/dA along the training run, and do not differentiate through it.
+        lr: of the inner training; by default 0.1, or 0.01 for the approximation's Adam.
+        redraw: draw new initial weights for each flip, rather than once.
+    """
+
+    variant: Literal["self", "train", "both"] = "self"
+    approximate: bool = False
+    degree_test: bool = False
+    redraw: bool = False
+    hidden: Count = 16
+    steps: Count = 100
+    lr: Positive | None = None
+    momentum: BelowOne = 0.9
+
+    def check(self, dataset: Dataset, budget: float) -> None:
+        super().check(dataset, budget)
+        columns = len(dataset.split.train) + self.approximate * self.steps * len(dataset.class_names)
+        require_memory(_BYTES_PER_NODE_AND_COLUMN * dataset.num_nodes * columns, self, "prbcd")
+
+    def next_flips(self, view: View, done: np.ndarray, seed: int) -> Iterator[tuple[int, int]]:
+        targets = self.targets(view, view.self_labels(train_linear(view, seed)[1]))
+        test = DegreeTest(view.adjacency.counts()) if self.degree_test else None
+        flips = torch.tensor(done, device=view.device)
+        adjacency, features = flipped(view.adjacency, flips), view.inputs
+        while True:
+            generator = torch.Generator(view.device).manual_seed(seed + self.redraw * len(flips))
+            sizes = (features.shape[1], self.hidden), (self.hidden, view.num_classes)
+            first, second = (glorot(*size, generator).detach() for size in sizes)
+            gradient = self.meta_gradient(view, adjacency, features, targets, (first, second))
+            if (pair := best_flip(gradient, adjacency, flips, test)) is None:
+                return
+            yield pair
+            del gradient  # on a large graph it is most of the memory
+            flips = torch.cat([flips, flips.new_tensor([pair])])
+            adjacency = flipped(adjacency, flips[-1:])
+
+    def targets(self, view: View, labels: Tensor) -> Tensor:
+        """Weighted one-hot rows T (nodes, classes): the attack loss is ``-sum(T log P)``."""
+        share, others = _TRAINING_SHARE[self.variant], outside_training(view)
+        weights = torch.full((view.num_nodes,), (1 - share) / len(others), device=view.device)
+        weights[view.train] = share / len(view.train)
+        return one_hot(labels, view.num_classes) * weights[:, None]
+
+    def meta_gradient(
+        self,
+        view: View,
+        adjacency: SparseMatrix,
+        features: Features,
+        targets: Tensor,
+        start: tuple[Tensor, Tensor],
+    ) -> PairGradient:
+        labels = one_hot(view.labels[view.train], view.num_classes).T.to(targets).contiguous()
+        rows = TrainingRows(adjacency, view.train, features)
+        inputs = rows.inputs.requires_grad_(not self.approximate)
+        if self.approximate:
+            weights = train_with_adam(inputs, labels, start, self.steps, self.lr or 0.01)
+        else:
+            weights = train_unrolled(inputs, labels, start, self.steps, self.lr or 0.1, self.momentum)
+
+        def loss(normalised: Operator) -> Tensor:
+            logits = normalised @ (normalised @ (features @ weights))
+            by_step = logits.view(view.num_nodes, -1, view.num_classes)
+            return -(by_step.log_softmax(2) * targets[:, None]).sum()
+
+        if self.approximate:
+            return pair_gradient(adjacency, adjacency.ones(), loss)
+        return rows.add_gradient(pair_gradient(adjacency, adjacency.ones(), loss, inputs))

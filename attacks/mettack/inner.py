@@ -1,0 +1,97 @@
+"""The surrogate's training, which the meta-gradient goes through.
+
+With F the training rows of ``A^2 X``, every gradient for W1 is ``F^T`` times something, so
+``W1 = W0 + F^T C`` throughout. Training then needs only ``K = F F^T`` and ``F W0``, and its cost
+does not depend on the number of nodes or features.
+
+Matrices here have the training nodes along their last axis, where torch is fastest.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from elrdgl.nn.optim import Adam
+
+
+class _Unrolled(torch.autograd.Function):
+    """Momentum SGD on the mean cross-entropy, with its reverse pass written out.
+
+    Takes K (train, train), ``(F W0)^T`` (hidden, train), W2 (hidden, classes) and one-hot labels
+    (classes, train). Returns ``C^T`` (hidden, train) and the trained W2.
+    """
+
+    @staticmethod
+    def forward(
+        ctx: Any, kernel: Tensor, start: Tensor, second: Tensor, labels: Tensor, schedule: Any
+    ) -> tuple[Tensor, Tensor]:
+        steps, lr, momentum = schedule
+        rate = lr / len(kernel)  # the mean over the nodes, folded into the step
+        mix, mix_speed, second_speed = map(torch.zeros_like, (start, start, second))
+        history = []
+        for _ in range(steps):
+            hidden = torch.addmm(start, mix, kernel)
+            chances = (second.T @ hidden).softmax(0)
+            errors = chances - labels
+            history.append((mix, second, hidden, chances, errors))
+            mix_speed.addmm_(second, errors, beta=momentum)
+            second_speed.addmm_(hidden, errors.T, beta=momentum)
+            mix, second = mix.sub(mix_speed, alpha=rate), second.sub(second_speed, alpha=rate)
+        ctx.saved = kernel, history, rate, momentum
+        return mix, second
+
+    @staticmethod
+    def backward(ctx: Any, d_mix: Tensor, d_second: Tensor) -> Any:
+        kernel, history, rate, momentum = ctx.saved
+        d_mix, d_second = d_mix.contiguous().clone(), d_second.clone()
+        d_mix_speed, d_second_speed = torch.zeros_like(d_mix), torch.zeros_like(d_second)
+        d_hiddens = []
+        for _, second, hidden, chances, errors in reversed(history):
+            d_mix_speed.mul_(momentum).sub_(d_mix, alpha=rate)
+            d_second_speed.mul_(momentum).sub_(d_second, alpha=rate)
+            weighted = (second.T @ d_mix_speed).addmm_(d_second_speed.T, hidden).mul_(chances)
+            d_logits = weighted.addcmul_(chances, weighted.sum(0), value=-1)
+            d_second.addmm_(d_mix_speed, errors.T).addmm_(hidden, d_logits.T)
+            d_hiddens.append((d_second_speed @ errors).addmm_(second, d_logits))
+            d_mix.addmm_(d_hiddens[-1], kernel)
+        d_hidden = torch.stack(d_hiddens[::-1])
+        d_kernel = torch.cat([step[0] for step in history]).T @ d_hidden.flatten(0, 1)
+        return d_kernel, d_hidden.sum(0), None, None, None
+
+
+class _Gram(torch.autograd.Function):
+    """``X^T X``, whose gradient takes one product where autograd would take two."""
+
+    @staticmethod
+    def forward(ctx: Any, columns: Tensor) -> Tensor:
+        ctx.save_for_backward(columns)
+        return columns.T @ columns
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        return ctx.saved_tensors[0] @ (grad + grad.T)
+
+
+def train_unrolled(
+    inputs: Tensor, labels: Tensor, start: tuple[Tensor, Tensor], steps: int, lr: float, momentum: float
+) -> Tensor:
+    """The trained ``W1 W2`` (features, classes), differentiable in ``inputs``, which is ``F^T``."""
+    first, second = start
+    schedule = steps, lr, momentum
+    mix, second = _Unrolled.apply(_Gram.apply(inputs), first.T @ inputs, second, labels, schedule)
+    return first @ second + inputs @ (mix.T @ second)
+
+
+def train_with_adam(
+    inputs: Tensor, labels: Tensor, start: tuple[Tensor, Tensor], steps: int, lr: float
+) -> Tensor:
+    """``W1 W2`` before each step, side by side: (features, steps x classes). Not differentiable."""
+    first, second = (weight.clone() for weight in start)
+    optimiser, products = Adam([first, second], lr), []
+    for _ in range(steps):
+        products.append(first @ second)
+        errors = ((products[-1].T @ inputs).softmax(0) - labels) / labels.shape[1]
+        d_product = errors @ inputs.T
+        optimiser.step([d_product.T @ second.T, (d_product @ first).T])
+    return torch.cat(products, dim=1)

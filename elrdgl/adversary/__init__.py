@@ -1,0 +1,1 @@
+"""Gradients over all pairs of nodes, which attacks and adversarial training share."""
