@@ -13,6 +13,11 @@ from elrdgl.sparse.matrix import SparseMatrix
 from elrdgl.sparse.pattern import Layout, Pattern
 
 
+def block_size(count: int, nodes: int) -> int:
+    """The default: 20 pairs per flip, and at least 100,000 if the graph has so many."""
+    return min(max(100_000, 20 * count), nodes**2)
+
+
 @dataclass(frozen=True)
 class BlockAscent:
     """Memory grows with ``size``, the number of pairs in a block.
@@ -27,15 +32,20 @@ class BlockAscent:
     steps: int
     generator: torch.Generator
 
-    def run(self, loss: Callable[[SparseMatrix], Tensor], rate: float) -> SparseMatrix:
-        """Flip probabilities that raise ``loss``, a function of the relaxed adjacency matrix."""
+    def run(
+        self, loss: Callable[[SparseMatrix], Tensor], stride: Callable[[Tensor], Tensor]
+    ) -> SparseMatrix:
+        """Flip probabilities that raise ``loss``, a function of the relaxed adjacency matrix.
+
+        ``stride`` turns a gradient into a step.
+        """
         searching = self.steps * 4 // 5
         chances, clean = self._refill(no_chances(self.adjacency))
         for step in track(range(self.steps), self.steps, "steps"):
             odds = chances.values.detach().requires_grad_()
             relaxed = chances.with_values(torch.addcmul(clean, odds, flip_changes(clean)))
             (gradient,) = torch.autograd.grad(loss(relaxed), odds)
-            moved = odds.detach() + rate / math.sqrt(max(1, step - searching + 1)) * gradient
+            moved = odds.detach() + stride(gradient) / math.sqrt(max(1, step - searching + 1))
             chances = chances.with_values((moved - budget_shift(moved, self.budget)).clamp_(0, 1))
             if step < searching - 1:
                 chances, clean = self._refill(chances)
@@ -45,7 +55,9 @@ class BlockAscent:
         """The likeliest half at most, every edge, and new pairs; and the clean weight of each."""
         kept, nodes = chances.select(chances.values > 0), self.adjacency.shape[0]
         if len(kept.pattern) > self.size // 2:
-            kept = kept.select(kept.values > kept.values.kthvalue(len(kept.pattern) - self.size // 2).values)
+            kept = kept.select(
+                kept.values > kept.values.kthvalue(len(kept.pattern) - self.size // 2).values
+            )
         shape, device = (self.size - len(kept.pattern), 2), self.generator.device
         drawn = torch.randint(nodes, shape, generator=self.generator, device=device)
         pairs = torch.cat([kept.pairs, self.adjacency.pairs, drawn[drawn[:, 0] != drawn[:, 1]]])

@@ -5,8 +5,6 @@ import math
 import torch
 from torch import Tensor
 
-from elrdgl.sparse.matrix import SparseMatrix
-
 _MIN_DEGREE = 2
 _CUTOFF = 0.004
 
@@ -29,7 +27,9 @@ class DegreeTest:
 
     def allows(self, degrees: Tensor, first: Tensor, second: Tensor, step: Tensor | int) -> Tensor:
         """For flips that add ``step``, 1 or -1, to two nodes of degrees ``first`` and ``second``."""
-        first, second, step = torch.broadcast_tensors(first, second, torch.as_tensor(step).to(first))
+        first, second, step = torch.broadcast_tensors(
+            first, second, torch.as_tensor(step).to(first)
+        )
         gained = [self._terms(degree + step) - self._terms(degree) for degree in (first, second)]
         now = self._terms(degrees).sum(-1)
         new = [now[part] + gained[0][part] + gained[1][part] for part in (0, 1)]
@@ -53,4 +53,6 @@ class DegreeTest:
     @staticmethod
     def _likelihood(count: Tensor, log_sum: Tensor) -> Tensor:
         exponent = 1 + count / (log_sum - count * math.log(_MIN_DEGREE - 0.5)).clamp(min=1e-12)
-        return count * (exponent.log() + exponent * math.log(_MIN_DEGREE)) - (exponent + 1) * log_sum
+        return (
+            count * (exponent.log() + exponent * math.log(_MIN_DEGREE)) - (exponent + 1) * log_sum
+        )

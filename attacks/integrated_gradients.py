@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from elrdgl.adversary.gradients import pair_gradient
 from attacks.surrogates import train_gcn
 from attacks.targets import State, Strike, TargetByTarget
+from elrdgl.adversary.gradients import pair_gradient
 from elrdgl.core.settings import Count
 from elrdgl.core.view import View
 from elrdgl.nn.gcn import GCNModel
@@ -51,7 +51,12 @@ class IntegratedGradients(TargetByTarget):
         return strike
 
     def scores(
-        self, model: GCNModel, adjacency: SparseMatrix, features: Features, target: int, label: Tensor
+        self,
+        model: GCNModel,
+        adjacency: SparseMatrix,
+        features: Features,
+        target: int,
+        label: Tensor,
     ) -> Tensor:
         """The rise in the target's loss that is attributed to its flip with each node, (nodes,)."""
         node, weights = label.new_tensor([target]), adjacency.row(target)

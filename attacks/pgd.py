@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from elrdgl.adversary.ascent import ascend, ascent_bytes, no_chances, relaxed
-from elrdgl.adversary.gradients import PairGradient, pair_gradient
 from attacks.relaxation import Loss, Nodes, attack_loss, attacked_nodes, rounded
 from attacks.surrogates import train_gcn
+from elrdgl.adversary.ascent import ascend, ascent_bytes, no_chances, relaxed
+from elrdgl.adversary.gradients import pair_gradient
 from elrdgl.core.attack import Attack, Pairs
 from elrdgl.core.dataset import Dataset
 from elrdgl.core.memory import require_memory
@@ -19,7 +19,7 @@ from elrdgl.core.view import View
 from elrdgl.nn.gcn import GCNModel, Normalised
 from elrdgl.nn.optim import Adam
 from elrdgl.progress import track
-from elrdgl.sparse.matrix import Operator, SparseMatrix
+from elrdgl.sparse.matrix import Operator
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,11 +56,17 @@ class PGD(Attack):
         for step in track(range(1, self.steps + 1), self.steps, "steps"):
             current = relaxed(adjacency, chances)
             if optimiser:
-                optimiser.minimise(cross_entropy(model(Normalised(current, ones), features, noisy=True)[nodes], labels))
+                optimiser.minimise(
+                    cross_entropy(
+                        model(Normalised(current, ones), features, noisy=True)[nodes], labels
+                    )
+                )
             gradient = pair_gradient(current, ones, loss)
             chances = ascend(adjacency, chances, gradient, self.lr / math.sqrt(step), count)
         generator = torch.Generator(view.device).manual_seed(seed)
-        return rounded(adjacency, chances, count, lambda graph: loss(Normalised(graph, ones)), generator)
+        return rounded(
+            adjacency, chances, count, lambda graph: loss(Normalised(graph, ones)), generator
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from attacks.blocks import BlockAscent
+from attacks.blocks import BlockAscent, block_size
 from attacks.relaxation import Loss, Nodes, attack_loss, attacked_nodes, rounded
 from attacks.surrogates import train_gcn
 from elrdgl.core.attack import Attack, Pairs
@@ -38,8 +38,8 @@ class PRBCD(Attack):
             logits = model(Normalised(graph, graph.ones()), features)
             return attack_loss(self.loss, logits[nodes], labels)
 
-        size = self.block_size or min(max(100_000, 20 * count), view.num_nodes**2)
+        size = self.block_size or block_size(count, view.num_nodes)
         generator = torch.Generator(view.device).manual_seed(seed)
         ascent = BlockAscent(adjacency, count, size, self.steps, generator)
-        chances = ascent.run(loss, self.lr * count / view.num_nodes)
+        chances = ascent.run(loss, lambda gradient: self.lr * count / view.num_nodes * gradient)
         return rounded(adjacency, chances, count, loss, generator)

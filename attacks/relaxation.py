@@ -1,17 +1,16 @@
 """The losses that gradient attacks climb, and the rounding of their probabilities to flips."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Literal
 
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from elrdgl.adversary.ascent import flipped
 from attacks.surrogates import margins, outside_training
+from elrdgl.adversary.ascent import flipped
 from elrdgl.core.view import View
-from elrdgl.sparse.matrix import Operator, SparseMatrix
+from elrdgl.sparse.matrix import SparseMatrix
 
 Loss = Literal["cross_entropy", "margin", "tanh_margin"]
 Nodes = Literal["unlabelled", "train", "all"]

@@ -73,8 +73,14 @@ class FromFile(_StoredAttack):
     def locate(self, dataset: Dataset, budget: float) -> Path:
         template = str(self.path).replace("{dataset}", dataset.name)
         # A whole budget is written 5 by some and 5.0 by others.
-        paths = [Path(template.replace("{budget}", text)) for text in (f"{budget:g}", f"{budget:.1f}")]
-        return paths[1] if budget == int(budget) and not paths[0].exists() and paths[1].exists() else paths[0]
+        paths = [
+            Path(template.replace("{budget}", text)) for text in (f"{budget:g}", f"{budget:.1f}")
+        ]
+        return (
+            paths[1]
+            if budget == int(budget) and not paths[0].exists() and paths[1].exists()
+            else paths[0]
+        )
 
 
 def _benchmark(dataset: Dataset) -> Benchmark:

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from elrdgl.adversary.ascent import flipped
 from attacks.surrogates import margins, train_linear
+from elrdgl.adversary.ascent import flipped
 from elrdgl.core.attack import Flips, TargetedAttack
 from elrdgl.core.dataset import Dataset
 from elrdgl.core.perturbation import no_pairs

@@ -21,9 +21,15 @@ class Sparring(GCNClassifier):
     """Trains on the attacked graph, and is judged on the graph as given."""
 
     def __init__(
-        self, settings: "AdversarialTraining", view: View, labels: Tensor, generator: torch.Generator
+        self,
+        settings: "AdversarialTraining",
+        view: View,
+        labels: Tensor,
+        generator: torch.Generator,
     ) -> None:
-        super().__init__(GCNModel(settings, view, generator), settings.propagation(view), view.inputs)
+        super().__init__(
+            GCNModel(settings, view, generator), settings.propagation(view), view.inputs
+        )
         self.settings, self.edges, self.labels = settings, view.adjacency, labels
         self.budget = max(1, int(settings.budget * len(self.edges.pattern)))
         self.chances = no_chances(self.edges)
@@ -58,4 +64,6 @@ class AdversarialTraining(GCNDefense):
 
     def learn(self, view: View, seed: int) -> Fitted:
         labels = view.self_labels(super().learn(view, seed).logits)
-        return self.train(Sparring(self, view, labels, torch.Generator(view.device).manual_seed(seed)), view)
+        return self.train(
+            Sparring(self, view, labels, torch.Generator(view.device).manual_seed(seed)), view
+        )

@@ -19,7 +19,9 @@ class ElasticPropagation:
     B is the normalised incidence matrix, and ``L = B^T B = I - A`` for the normalised A.
     """
 
-    def __init__(self, adjacency: SparseMatrix, lambda_1: float, lambda_2: float, steps: int) -> None:
+    def __init__(
+        self, adjacency: SparseMatrix, lambda_1: float, lambda_2: float, steps: int
+    ) -> None:
         self.gamma, self.radius, self.steps = 1 / (1 + lambda_2), lambda_1, steps
         smoothing, incidence = gcn_normalised(adjacency), adjacency.incidence()
         self.smoothing = smoothing.with_values((1 - self.gamma) * smoothing.values)

@@ -31,7 +31,9 @@ class Attention(nn.Module):
         rows = torch.arange(edges.shape[0] * heads, device=generator.device)
         copies = edges.take_rows(rows // heads)[0]
         columns = copies.columns * heads + copies.rows % heads
-        self.edges = SparseMatrix(Pattern(copies.offsets, columns, (len(rows),) * 2), torch.empty(0))
+        self.edges = SparseMatrix(
+            Pattern(copies.offsets, columns, (len(rows),) * 2), torch.empty(0)
+        )
 
     def forward(self, features: Features, dropout: Dropout | None) -> Tensor:
         heads, outputs = self.own.shape
@@ -39,7 +41,9 @@ class Attention(nn.Module):
         own, other = ((values @ torch.block_diag(*a).T).flatten() for a in (self.own, self.other))
         rows, columns = self.edges.pattern.rows, self.edges.pattern.columns
         scores = leaky_relu(own.gather(0, rows) + other.gather(0, columns), 0.2)
-        peaks = torch.zeros_like(own).scatter_reduce_(0, rows, scores.detach(), "amax", include_self=False)
+        peaks = torch.zeros_like(own).scatter_reduce_(
+            0, rows, scores.detach(), "amax", include_self=False
+        )
         weights = self.edges.with_values((scores - peaks.index_select(0, rows)).exp_())
         kept = dropout.features(weights) if dropout else weights
         mixed = (kept @ values.view(-1, outputs)) / weights.row_sums()[:, None]
@@ -50,8 +54,12 @@ class GATModel(Classifier):
     def __init__(self, settings: "GAT", view: View, generator: torch.Generator) -> None:
         super().__init__()
         edges, self.features = view.adjacency.with_loops().compressed().pattern, view.inputs
-        self.first = Attention(edges, self.features.shape[1], settings.hidden, settings.heads, generator)
-        self.second = Attention(edges, settings.heads * settings.hidden, view.num_classes, 1, generator)
+        self.first = Attention(
+            edges, self.features.shape[1], settings.hidden, settings.heads, generator
+        )
+        self.second = Attention(
+            edges, settings.heads * settings.hidden, view.num_classes, 1, generator
+        )
         self.dropout = Dropout(settings.dropout, generator)
 
     def forward(self, code: None, noisy: bool) -> Tensor:

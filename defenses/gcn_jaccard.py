@@ -8,11 +8,13 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
+from elrdgl.core.defense import Relaxation
 from elrdgl.core.fitted import Fitted
 from elrdgl.core.settings import Settings, Share
 from elrdgl.core.view import View
 from elrdgl.errors import InputError
 from elrdgl.nn.gcn import GCNDefense, gcn_normalised
+from elrdgl.sparse.matrix import Operator, SparseMatrix
 from elrdgl.sparse.similarity import pair_dots
 
 
@@ -45,6 +47,17 @@ class GCNJaccard(GCNDefense):
     needs_features = True
 
     threshold: Share = 0.01
+
+    def _filtered(self, view: View, adjacency: SparseMatrix) -> SparseMatrix:
+        return adjacency.select(jaccard(view.feature_matrix, adjacency.pairs) >= self.threshold)
+
+    def propagation(self, view: View) -> Operator:
+        return gcn_normalised(self._filtered(view, view.adjacency))
+
+    def relax(self, view: View, fitted: Fitted, retrain: bool = False) -> Relaxation:
+        """The filter does not depend on the edges, so this is exact."""
+        classifier = self.restore(view, fitted)
+        return lambda adjacency: classifier.on(self._filtered(view, adjacency))
 
     def learn(self, view: View, seed: int) -> Fitted:
         similarity = jaccard(view.feature_matrix, view.adjacency.pairs)

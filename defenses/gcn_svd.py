@@ -6,18 +6,20 @@ import dgl
 import torch
 from torch import Tensor
 
+from elrdgl.core.defense import Relaxation
 from elrdgl.core.fitted import Fitted
 from elrdgl.core.graphs import reweighted, to_matrix
 from elrdgl.core.settings import Count, NonNegative, Settings
 from elrdgl.core.view import View
 from elrdgl.errors import InputError
 from elrdgl.nn.gcn import GCNDefense, Normalised
-from elrdgl.sparse.matrix import SparseMatrix
+from elrdgl.sparse.matrix import Operator, SparseMatrix
 from elrdgl.sparse.pattern import Layout
 from elrdgl.sparse.primitives import scan
 from elrdgl.sparse.spectral import leading_eigenpairs, resolve_rank
 
 _DEFAULT_RANK = 50
+_TRACKING_STEPS = 3
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,9 @@ class TruncatedSVD(Settings, dgl.BaseTransform):
             parts.append(SparseMatrix(found[0], sign * found[1], Layout.SYMMETRIC))
         diagonal = torch.linalg.vecdot(factors.left, factors.right)
         matrix = parts[0].plus(parts[1].pairs, parts[1].values)
-        return reweighted(graph, matrix.with_loops(diagonal * (diagonal.abs() >= self.min_weight)).to_scipy())
+        return reweighted(
+            graph, matrix.with_loops(diagonal * (diagonal.abs() >= self.min_weight)).to_scipy()
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,6 +77,24 @@ class GCNSVD(GCNDefense):
 
     def check(self, view: View) -> None:
         resolve_rank(self.rank, _DEFAULT_RANK, view.num_nodes)
+
+    def propagation(self, view: View) -> Operator:
+        return Normalised(LowRank.of(view.adjacency, self.rank), view.adjacency.ones())
+
+    def relax(self, view: View, fitted: Fitted, retrain: bool = False) -> Relaxation:
+        """The SVD is stood in for by subspace iteration, which goes on from one call to the next."""
+        classifier = self.restore(view, fitted)
+        basis = classifier.adjacency.adjacency.right
+
+        def logits(adjacency: SparseMatrix) -> Tensor:
+            nonlocal basis
+            basis = basis.detach()
+            for _ in range(_TRACKING_STEPS):
+                basis = torch.linalg.qr(adjacency @ (adjacency @ basis)).Q
+            factors = LowRank(basis @ (basis.T @ (adjacency @ basis)), basis)
+            return classifier.model(Normalised(factors, adjacency.ones()), view.inputs)
+
+        return logits
 
     def learn(self, view: View, seed: int) -> Fitted:
         edges, factors = view.adjacency, LowRank.of(view.adjacency, self.rank)

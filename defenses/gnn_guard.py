@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor, nn
 
+from elrdgl.core.defense import Relaxation
 from elrdgl.core.fitted import Fitted
 from elrdgl.core.settings import Share
 from elrdgl.core.view import View
@@ -12,6 +13,9 @@ from elrdgl.nn.gcn import GCNDefense, GCNModel
 from elrdgl.nn.training import Classifier
 from elrdgl.sparse.matrix import SparseMatrix
 from elrdgl.sparse.similarity import pair_dots, unit_rows
+
+_SOFTNESS = 0.05
+_TINY = 1e-6
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,7 @@ class Importance:
         """``present`` (edges,) is 1 for an edge that survives pruning and 0 otherwise."""
         similarity = edges.with_values(cosines * present)
         own = 1 / (edges.with_values(present).row_sums() + 1)
-        scale = (1 - own) / similarity.row_sums().clamp(min=1e-6)
+        scale = (1 - own + _TINY) / (similarity.row_sums() + _TINY)
         return cls(similarity, scale[:, None], own[:, None])
 
     def __matmul__(self, dense: Tensor) -> Tensor:
@@ -66,7 +70,9 @@ class GNNGuardModel(Classifier):
         hidden, importance = code
         if noisy and self.model.input_dropout.dropped_codes:
             hidden = self.model.embed(self.first, self.features, noisy)
-        return self.model.classify(_Remembered(self.first, importance, self.memory.sigmoid()), hidden, noisy)
+        return self.model.classify(
+            _Remembered(self.first, importance, self.memory.sigmoid()), hidden, noisy
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,7 +87,29 @@ class GNNGuard(GCNDefense):
 
     threshold: Share = 0.1
 
+    def build(self, view: View, generator: torch.Generator) -> GNNGuardModel:  # type: ignore[override]
+        return GNNGuardModel(self, view, generator)
+
     def learn(self, view: View, seed: int) -> Fitted:
-        model = GNNGuardModel(self, view, torch.Generator(view.device).manual_seed(seed))
+        model = self.build(view, torch.Generator(view.device).manual_seed(seed))
         trust = view.adjacency.with_values(model.cosines.clamp(0, 1))
         return replace(self.train(model, view), adjacency=model.first.similarity, trust=trust)
+
+    def relax(self, view: View, fitted: Fitted, retrain: bool = False) -> Relaxation:
+        """An edge counts by its weight, and the second layer's threshold has a sigmoid's gradient."""
+        guard, features = self.restore(view, fitted), unit_rows(view.feature_matrix)
+        unit = view.adjacency.values.mean()
+
+        def importance(edges: SparseMatrix, cosines: Tensor) -> Importance:
+            soft = ((cosines - self.threshold) / _SOFTNESS).sigmoid()
+            passes = (cosines >= self.threshold) + (soft - soft.detach())
+            return Importance.of(edges, cosines, passes * edges.values / unit)
+
+        def logits(edges: SparseMatrix) -> Tensor:
+            first = importance(edges, pair_dots(features, edges.pairs))
+            hidden = guard.model.embed(first, view.inputs)
+            directions = nn.functional.normalize(hidden)
+            second = importance(edges, edges.dots(directions, directions))
+            return guard.model.classify(_Remembered(first, second, guard.memory.sigmoid()), hidden)
+
+        return logits

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from elrdgl.adversary.gradients import pair_gradient
+from elrdgl.core.defense import Defense
 from elrdgl.core.fitted import Fitted
 from elrdgl.core.memory import require_memory
 from elrdgl.core.settings import Count, NonNegative, Positive
@@ -72,12 +73,17 @@ class ProGNN(GCNDefense):
             raise NotApplicableError("Pro-GNN's smoothness needs node features; use pro_gnn_fs.")
         require_memory(_BYTES_PER_PAIR * view.num_nodes**2, self, "elr_gnn", view.device)
 
+    infer = Defense.infer  # S is all that it knows of the graph
+
     def learn(self, view: View, seed: int) -> Fitted:
         model = GCNModel(self, view, torch.Generator(view.device).manual_seed(seed))
         observed, features, ones = view.adjacency.to_dense(), view.inputs, view.adjacency.ones()
         gram = features @ view.features.T if self.lambda_smooth else None
         structure = observed.clone()
-        adam, sgd = Adam(model.parameters(), self.lr, self.weight_decay), Momentum(structure, self.structure_lr)
+        adam, sgd = (
+            Adam(model.parameters(), self.lr, self.weight_decay),
+            Momentum(structure, self.structure_lr),
+        )
         supervisor = Supervisor(view, dict(model.named_parameters("model")))
         chosen, ceiling = structure.clone(), max(1.0, float(observed.max()))
 
@@ -100,12 +106,19 @@ class ProGNN(GCNDefense):
 
         rows, columns = chosen.triu().nonzero(as_tuple=True)
         pattern = Pattern.from_rows(rows, columns, view.adjacency.shape)
-        edges, learned = view.adjacency, SparseMatrix(pattern, chosen[rows, columns], Layout.SYMMETRIC)
+        edges, learned = (
+            view.adjacency,
+            SparseMatrix(pattern, chosen[rows, columns], Layout.SYMMETRIC),
+        )
         trust = edges.with_values((chosen[tuple(edges.pairs.T)] / edges.values).clamp(max=1))
         return replace(supervisor.best(), adjacency=learned, trust=trust)
 
     def smooth_gradient(
-        self, structure: Tensor, observed: Tensor, gram: Tensor | None, loss: Callable[[Operator], Tensor]
+        self,
+        structure: Tensor,
+        observed: Tensor,
+        gram: Tensor | None,
+        loss: Callable[[Operator], Tensor],
     ) -> Tensor:
         """The gradient in S of the differentiable terms, made symmetric."""
         gradient = structure - observed

@@ -28,13 +28,17 @@ class RGCNModel(Classifier):
 
     def _propagate(self, means: Tensor, variances: Tensor) -> Gaussians:
         attention = (variances * -self.settings.gamma).exp_()
-        return self.for_means @ (means * attention), self.for_variances @ (variances * attention * attention)
+        return self.for_means @ (means * attention), self.for_variances @ (
+            variances * attention * attention
+        )
 
     def layers(self, noisy: bool) -> tuple[Gaussians, Gaussians]:
         """The first layer before propagation, and the output."""
         features = self.dropout.features(self.features) if noisy else self.features
         first = elu(features @ self.mean_weights[0]), (features @ self.variance_weights[0]).relu_()
-        means, variances = (self.dropout(part) if noisy else part for part in self._propagate(*first))
+        means, variances = (
+            self.dropout(part) if noisy else part for part in self._propagate(*first)
+        )
         second = elu(means @ self.mean_weights[1]), (variances @ self.variance_weights[1]).relu_()
         return first, self._propagate(*second)
 

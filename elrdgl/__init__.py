@@ -7,6 +7,7 @@
 
 import sys
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 if "_elrdgl_compat" not in sys.modules:  # a checkout that is not installed
@@ -20,6 +21,6 @@ __version__ = "0.1.0"
 
 def __getattr__(name: str) -> Any:
     # Lazy, because the interface needs torch and DGL, and `elrdgl --help` should not wait for them.
-    if name == "__all__" or name[0].isupper() or name in ("load", "get_attack", "get_defense"):
+    if name == "__all__" or not (name.startswith("_") or find_spec(f"elrdgl.{name}")):
         return getattr(import_module("elrdgl.api"), name)
     raise AttributeError(f"module 'elrdgl' has no attribute '{name}'")

@@ -10,6 +10,7 @@ from elrdgl.data.loading import load
 from elrdgl.data.synthetic import Synthetic
 from elrdgl.errors import FitError, InputError, NotApplicableError
 from elrdgl.registry import get_attack, get_defense
+from elrdgl.report.graph_tables import edge_table, flip_table, prediction_table
 
 __all__ = [
     "Attack",
@@ -24,7 +25,10 @@ __all__ = [
     "Synthetic",
     "TargetedAttack",
     "View",
+    "edge_table",
+    "flip_table",
     "get_attack",
     "get_defense",
     "load",
+    "prediction_table",
 ]

@@ -78,7 +78,9 @@ def prepare_folder(folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
-        raise InputError(f"{folder}: cannot write there ({error.strerror}). Choose another.") from None
+        raise InputError(
+            f"{folder}: cannot write there ({error.strerror}). Choose another."
+        ) from None
 
 
 def file_hash(path: Path) -> str:

@@ -32,8 +32,8 @@ def place(text: object, otherwise: object) -> str:
 
 
 class _Loader(yaml.SafeLoader):
-    def __init__(self, path: Path) -> None:
-        super().__init__(read_text(path, MAX_BYTES))
+    def __init__(self, path: Path, text: str) -> None:
+        super().__init__(text)
         self.path, self.depth = path, 0
         self.sizes: dict[int, int] = {}
 
@@ -78,15 +78,21 @@ _Loader.add_implicit_resolver(
 
 
 def read(path: Path) -> dict[Any, Any]:
+    return parse(read_text(path, MAX_BYTES), path)
+
+
+def parse(text: str, path: Path) -> dict[Any, Any]:
     try:
-        content = _Loader(path).get_single_data()
+        content = _Loader(path, text).get_single_data()
+    except InputError:
+        raise
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else "?"
         raise InputError(
             f"{path}, line {line}: not valid YAML: {error.problem}. "
             "Indent with spaces, close every bracket, and quote text that has ':' or '{' in it."
         ) from None
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{path}: not valid YAML: {' '.join(str(error).split())}.") from None
     if not isinstance(content, dict):
         raise InputError(f"{path}: expected 'key: value' lines. See yaml/quickstart.yaml.")
@@ -133,5 +139,10 @@ for _kind in (Text, Path):
 
 def dump(content: object) -> str:
     return yaml.dump(
-        content, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=100
+        content,
+        Dumper=_Dumper,
+        sort_keys=False,
+        allow_unicode=True,
+        default_flow_style=None,
+        width=100,
     )

@@ -9,11 +9,13 @@ attacks:
   minmax: attacks.pgd:MinMax
   integrated_gradients: attacks.integrated_gradients:IntegratedGradients
   prbcd: attacks.prbcd:PRBCD
+  adaptive: attacks.adaptive:Adaptive
   published_mettack: attacks.stored:PublishedMettack
   published_nettack: attacks.stored:PublishedNettack
   from_file: attacks.stored:FromFile
 defenses:
   elr_gnn: defenses.elr_gnn:ELRGNN
+  elr_plus: defenses.elr_plus:ELRPlus
   mlp: defenses.mlp:MLP
   gcn: defenses.gcn:GCN
   gat: defenses.gat:GAT

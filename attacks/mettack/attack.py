@@ -10,12 +10,12 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from attacks.constraints import DegreeTest
-from elrdgl.adversary.ascent import flipped
-from elrdgl.adversary.gradients import PairGradient, pair_gradient
 from attacks.mettack.choice import best_flip
 from attacks.mettack.inner import train_unrolled, train_with_adam
 from attacks.mettack.rows import TrainingRows
 from attacks.surrogates import outside_training, train_linear
+from elrdgl.adversary.ascent import flipped
+from elrdgl.adversary.gradients import PairGradient, pair_gradient
 from elrdgl.core.attack import GreedyAttack
 from elrdgl.core.dataset import Dataset
 from elrdgl.core.memory import require_memory
@@ -53,7 +53,9 @@ class Mettack(GreedyAttack):
 
     def check(self, dataset: Dataset, budget: float) -> None:
         super().check(dataset, budget)
-        columns = len(dataset.split.train) + self.approximate * self.steps * len(dataset.class_names)
+        columns = len(dataset.split.train) + self.approximate * self.steps * len(
+            dataset.class_names
+        )
         require_memory(_BYTES_PER_NODE_AND_COLUMN * dataset.num_nodes * columns, self, "prbcd")
 
     def next_flips(self, view: View, done: np.ndarray, seed: int) -> Iterator[tuple[int, int]]:
@@ -94,7 +96,9 @@ class Mettack(GreedyAttack):
         if self.approximate:
             weights = train_with_adam(inputs, labels, start, self.steps, self.lr or 0.01)
         else:
-            weights = train_unrolled(inputs, labels, start, self.steps, self.lr or 0.1, self.momentum)
+            weights = train_unrolled(
+                inputs, labels, start, self.steps, self.lr or 0.1, self.momentum
+            )
 
         def loss(normalised: Operator) -> Tensor:
             logits = normalised @ (normalised @ (features @ weights))

@@ -74,7 +74,12 @@ class _Gram(torch.autograd.Function):
 
 
 def train_unrolled(
-    inputs: Tensor, labels: Tensor, start: tuple[Tensor, Tensor], steps: int, lr: float, momentum: float
+    inputs: Tensor,
+    labels: Tensor,
+    start: tuple[Tensor, Tensor],
+    steps: int,
+    lr: float,
+    momentum: float,
 ) -> Tensor:
     """The trained ``W1 W2`` (features, classes), differentiable in ``inputs``, which is ``F^T``."""
     first, second = start

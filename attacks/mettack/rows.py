@@ -42,7 +42,10 @@ class TrainingRows:
         places = torch.arange(len(train) + 1, device=train.device)
         picker = SparseMatrix(Pattern(places, train, near.T.shape), scale[train]).T.compressed()
         wide = (
-            (near.with_values(near.values * scale[near.pattern.rows]), d_reach.mul_(scale[:, None])),
+            (
+                near.with_values(near.values * scale[near.pattern.rows]),
+                d_reach.mul_(scale[:, None]),
+            ),
             (picker, d_near.mul_(scale[:, None])),
         )
         return replace(gradient, own=gradient.own - sums / (2 * self._degrees), wide=wide)

@@ -40,7 +40,9 @@ class Nettack(TargetByTarget):
         if not (self.structure or self.features):
             raise InputError("structure and features are both off. Turn one on.")
         if self.features and (dataset.features is None or (dataset.features.data != 1).any()):
-            raise InputError(f"{dataset.name} has no binary features to flip. Set features to false.")
+            raise InputError(
+                f"{dataset.name} has no binary features to flip. Set features to false."
+            )
 
     def prepare(self, view: View, seed: int) -> Strike:
         return _Attacker(self, view, seed).strike
@@ -52,7 +54,9 @@ class _Attacker:
         self.weights = train_linear(view, seed)[0]
         self.messages = view.inputs @ self.weights
         self.clean_features = view.feature_matrix
-        self.features = BinaryFeatures(view.feature_matrix, view.device) if settings.features else None
+        self.features = (
+            BinaryFeatures(view.feature_matrix, view.device) if settings.features else None
+        )
 
     def strike(self, state: State, target: int, count: int) -> State:
         attackers, label = [target], int(self.labels[target])
@@ -97,7 +101,10 @@ class _Attacker:
             allowed[state.closed_to(attacker)] = allowed[logits.target] = False
             yield _lowest(logits.after_flips(attacker, weights), label, allowed, False, attacker)
         if self.features:
-            allowed, signs = self.features.allowed(attacker), 1 - 2 * self.features.original(attacker)
+            allowed, signs = (
+                self.features.allowed(attacker),
+                1 - 2 * self.features.original(attacker),
+            )
             allowed[state.feature_flips[state.feature_flips[:, 0] == attacker, 1]] = False
             after = logits.now()[:, None] + logits.influence(attacker) * signs * self.weights.T
             yield _lowest(after, label, allowed, True, attacker)

@@ -24,4 +24,6 @@ class BinaryFeatures:
         """
         own = self._matrix[[node]].toarray()[0]
         steps = own * self._steps
-        return torch.tensor((own > 0) | (self._together @ steps > steps.sum() / 2), device=self._device)
+        return torch.tensor(
+            (own > 0) | (self._together @ steps > steps.sum() / 2), device=self._device
+        )

@@ -44,7 +44,10 @@ class TargetLogits:
         The result is (classes, nodes). Columns p and the target's are meaningless.
         """
         step, direct = flip_changes(weights), float(p == self.target)
-        degree_p, degree_q = (self.degrees[p] + step).clamp_(min=1), (self.degrees + step).clamp_(min=1)
+        degree_p, degree_q = (
+            (self.degrees[p] + step).clamp_(min=1),
+            (self.degrees + step).clamp_(min=1),
+        )
         share_p, share_q = self.links[p] / degree_p, (self.links + direct * step) / degree_q
         more_p, more_q = share_p - self.shares[p], share_q - self.shares
         root_p, root_q = degree_p.rsqrt(), degree_q.rsqrt()
@@ -55,6 +58,8 @@ class TargetLogits:
         of_p = through_p * (root_p - self.degrees[p].rsqrt()) + share_q * step * root_p
         of_q = through_q * (root_q - self.degrees.rsqrt()) + share_p * step * root_q
 
-        logits = torch.addcmul(self.total[:, None], self.messages, of_q).addcmul_(self.gathered, more_q)
+        logits = torch.addcmul(self.total[:, None], self.messages, of_q).addcmul_(
+            self.gathered, more_q
+        )
         logits.addcmul_(self.messages[:, p, None], of_p).addcmul_(self.gathered[:, p, None], more_p)
         return logits.mul_(root_p if direct else self.degrees[self.target].rsqrt())

@@ -9,13 +9,14 @@ from torch import Tensor
 from defenses.elr_gnn.estimate import Estimate
 from defenses.elr_gnn.pruning import Pruner
 from defenses.elr_gnn.transform import DEFAULT_EPSILON, DEFAULT_RANK, MAX_EDGES
+from elrdgl.core.defense import Relaxation
 from elrdgl.core.fitted import Fitted
 from elrdgl.core.settings import Count, NonNegative
 from elrdgl.core.view import View
 from elrdgl.nn.gcn import GCNDefense, GCNModel
 from elrdgl.nn.optim import Adam, Momentum
 from elrdgl.nn.training import Supervisor
-from elrdgl.sparse.matrix import SparseMatrix
+from elrdgl.sparse.matrix import SparseMatrix, inverse_power
 from elrdgl.sparse.spectral import leading_eigenpairs, resolve_rank
 
 
@@ -79,6 +80,27 @@ class ELRGNN(GCNDefense):
             terms.append((self.lambda_fr, factor.flatten().dot(factor.flatten())))
         norms = (weight * (norm if self.squared_norms else norm.sqrt()) for weight, norm in terms)
         return normalised, sum(norms)
+
+    def relax(self, view: View, fitted: Fitted, retrain: bool = False) -> Relaxation:
+        """A changed edge is folded into the learned factor, and pruning lets gradients through.
+
+        The initial factor is ``A U_d S_d^-1/2`` up to signs, so a change in A moves it by
+        ``(A' - A) U_d S_d^-1/2``.
+        """
+        model, edges = self.restore(view, fitted).model, view.adjacency
+        values, vectors = leading_eigenpairs(edges, len(fitted.weights["roots"]))
+        fold = vectors * values.sign() * inverse_power(values.abs())
+        base = fitted.weights["vectors"] * fitted.weights["roots"] - edges @ fold
+        smooth = replace(self, straight_through=True, use_sim=False, use_fr=False)
+
+        def logits(adjacency: SparseMatrix) -> Tensor:
+            estimate = smooth.estimate(base + adjacency @ fold, adjacency, self.pruner())[0]
+            return model(estimate, view.inputs)
+
+        return logits
+
+    def infer(self, view: View, fitted: Fitted, attacked: View) -> Tensor:
+        return self.relax(view, fitted)(attacked.adjacency)
 
     def learn(self, view: View, seed: int) -> Fitted:
         generator = torch.Generator(view.device).manual_seed(seed)

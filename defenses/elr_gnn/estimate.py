@@ -76,7 +76,9 @@ class Estimate:
         """``||A - B||^2 = ||A||^2 - 2 <A, B> + ||B||^2`` for this B and a loop-free A."""
         on_edges = self.weights_on(adjacency) * adjacency.dots(self.scale, self.scale)
         # Each stored entry stands for two.
-        return 2 * adjacency.values.dot(adjacency.values - 2 * on_edges) + self.weights.squared_norm()
+        return (
+            2 * adjacency.values.dot(adjacency.values - 2 * on_edges) + self.weights.squared_norm()
+        )
 
     def matrix(self) -> SparseMatrix:
         """A_d, before self-loops and normalisation."""

@@ -95,7 +95,9 @@ class Pruner:
             self._horizon = max(self._horizon / 2, 2)
         return self._candidates
 
-    def _scan(self, left: Tensor, right: Tensor, bounds: Tensor, limit: int) -> tuple[Pattern, Tensor] | None:
+    def _scan(
+        self, left: Tensor, right: Tensor, bounds: Tensor, limit: int
+    ) -> tuple[Pattern, Tensor] | None:
         """Each pair once, for a symmetric ``left @ right.T`` that ``bounds bounds^T`` bounds."""
         self.scans += 1
         size = len(left)

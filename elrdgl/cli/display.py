@@ -59,7 +59,9 @@ class Bars:
         if self.console.is_terminal:
             self._progress.stop()
 
-    def update(self, key: object, title: str, done: int, total: int, left: float | None = None) -> None:
+    def update(
+        self, key: object, title: str, done: int, total: int, left: float | None = None
+    ) -> None:
         if key not in self._bars:
             self._bars[key] = self._progress.add_task(title, left="")
         remaining = "" if left is None else f"about {timedelta(seconds=round(left))} left"
@@ -85,7 +87,9 @@ def showing_loops(title: str) -> Iterator[None]:
 
     def listener(unit: str, done: int, total: int) -> None:
         since, first = starts.setdefault(unit, (time.monotonic(), done))
-        left = (time.monotonic() - since) * (total - done) / (done - first) if done > first else None
+        left = (
+            (time.monotonic() - since) * (total - done) / (done - first) if done > first else None
+        )
         bars.update(unit, f"{title}: {unit}", done, total, left)
 
     with Bars() as bars, listening(listener):

@@ -55,7 +55,9 @@ def run(options: Namespace) -> int:
     return FAILED if _report_failures(results, out) else 0
 
 
-def _run_cells(plan: Plan, runner: Runner, workers: Workers, results: list[Result], out: Path) -> None:
+def _run_cells(
+    plan: Plan, runner: Runner, workers: Workers, results: list[Result], out: Path
+) -> None:
     done = {result.cell for result in results}
     left_in_turn = Counter(cell.turn for cell in plan.cells if cell not in done)
     with Bars() as bars:

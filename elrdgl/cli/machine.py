@@ -16,7 +16,9 @@ def device(options: Namespace) -> str:
         return "cuda" if torch.cuda.is_available() else "cpu"
     on_cluster = getattr(options, "scheduler", None)
     if options.device == "cuda" and not torch.cuda.is_available() and not on_cluster:
-        raise InputError("--device cuda: this torch finds no GPU. Use --device cpu, or a CUDA torch.")
+        raise InputError(
+            "--device cuda: this torch finds no GPU. Use --device cpu, or a CUDA torch."
+        )
     return options.device
 
 

@@ -1,6 +1,6 @@
 """Every command's options."""
 
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction
 from pathlib import Path
 
 from elrdgl import __version__
@@ -15,7 +15,9 @@ def _count(text: str) -> int:
 def _add_machine(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--data", type=Path, metavar="DIR", help="published files (default: $ELRDGL_DATA)")
-    add("--device", choices=["auto", "cpu", "cuda"], default="auto", help="default: CUDA if present")
+    add(
+        "--device", choices=["auto", "cpu", "cuda"], default="auto", help="default: CUDA if present"
+    )
 
 
 def _add_workers(parser: ArgumentParser) -> None:
@@ -24,6 +26,45 @@ def _add_workers(parser: ArgumentParser) -> None:
     add("--jobs", type=_count, metavar="N", help="workers (default: one per core, or per GPU)")
     add("--only", metavar="KEY=VALUE,...", help="a part of it, such as dataset=cora,defense=GCN")
     add("--scheduler", metavar="ADDRESS", help="run on a Dask cluster")
+
+
+def _add_graph(parser: ArgumentParser) -> None:
+    source, add = (
+        parser.add_mutually_exclusive_group(required=True).add_argument,
+        parser.add_argument,
+    )
+    source("--edges", dest="source", type=Path, metavar="FILE", help="an edge list")
+    source(
+        "--graph", dest="source", type=Path, metavar="FILE", help="GraphML, GML, .mtx, .npz or .npy"
+    )
+    source("--dataset", dest="source", metavar="NAME", help="a built-in dataset, such as cora")
+    add(
+        "--labels",
+        type=Path,
+        metavar="FILE",
+        help="node ids and their classes; most may be missing",
+    )
+    add(
+        "--features",
+        type=Path,
+        metavar="FILE",
+        help="a wide table, triples, JSON lists or an array",
+    )
+    add("--label-attribute", metavar="NAME", help="the column or node attribute with the labels")
+    add("--unlabelled", metavar="TEXT", help="what marks a missing label, beside an empty cell")
+    add("--weighted", action=BooleanOptionalAction, help="use or ignore edge weights")
+    add("--largest-component", action="store_true", help="drop the nodes outside it")
+    add(
+        "--split", metavar="FILE|SEED", help="a JSON file of node lists, or the seed of a new split"
+    )
+
+
+def _add_method(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--param", action="append", default=[], metavar="KEY=VALUE", help="see: elrdgl list")
+    add("--seed", type=int, default=0)
+    add("--out", type=Path, required=True, metavar="DIR")
+    _add_machine(parser)
 
 
 def build_parser() -> ArgumentParser:
@@ -45,10 +86,29 @@ def build_parser() -> ArgumentParser:
     _add_workers(grid)
 
     tune = command("tune", "search for a defense's settings on validation accuracy")
-    tune.add_argument("file", type=Path, metavar="SEARCH.yaml", help="a grid with a 'search' section")
-    tune.add_argument("--out", type=Path, metavar="FILE", help="default: results/SEARCH/settings.yaml")
-    tune.add_argument("--trials", type=_count, metavar="N", help="per search, in place of the file's")
+    tune.add_argument(
+        "file", type=Path, metavar="SEARCH.yaml", help="a grid with a 'search' section"
+    )
+    tune.add_argument(
+        "--out", type=Path, metavar="FILE", help="default: results/SEARCH/settings.yaml"
+    )
+    tune.add_argument(
+        "--trials", type=_count, metavar="N", help="per search, in place of the file's"
+    )
     _add_workers(tune)
+
+    attack = command("attack", "poison one graph")
+    _add_graph(attack)
+    attack.add_argument("--attack", default="mettack", metavar="NAME", help="default: mettack")
+    attack.add_argument(
+        "--budget", type=float, help="a share of the edges (0.05), or flips per target (5)"
+    )
+    _add_method(attack)
+
+    defend = command("defend", "predict labels on one graph, and rank its edges by trust")
+    _add_graph(defend)
+    defend.add_argument("--defense", default="elr_plus", metavar="NAME", help="default: elr_plus")
+    _add_method(defend)
 
     command("list", "show the attacks, defenses and datasets, with their parameters")
     return parser

@@ -32,7 +32,9 @@ def run(options: Namespace) -> int:
     prepare_folder(out.parent)
     earlier = yamlfile.read(out) if out.exists() else {}
     if earlier and not out.read_text(encoding="utf-8").startswith(_HEADER):
-        raise InputError(f"{out} was not written by elrdgl tune and would be lost. Choose another --out.")
+        raise InputError(
+            f"{out} was not written by elrdgl tune and would be lost. Choose another --out."
+        )
 
     runner = Runner(machine.store())
     with closing(machine.workers(options)) as workers, Bars() as bars:
@@ -51,7 +53,9 @@ def run(options: Namespace) -> int:
 
 
 def _commands(options: Namespace, out: Path) -> str:
-    flags = "".join(f" --{key} {value}" for key in ("trials", "only") if (value := getattr(options, key)))
+    flags = "".join(
+        f" --{key} {value}" for key in ("trials", "only") if (value := getattr(options, key))
+    )
     lines = out.read_text(encoding="utf-8").splitlines() if options.only and out.exists() else []
     lines.append(f"{_HEADER}elrdgl tune {options.file}{flags}")
     return "".join(f"{line}\n" for line in dict.fromkeys(lines) if line.startswith(_HEADER))

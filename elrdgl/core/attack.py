@@ -16,6 +16,7 @@ import torch
 
 from elrdgl.core import records
 from elrdgl.core.dataset import Dataset
+from elrdgl.core.defense import Defense
 from elrdgl.core.hashing import seeded
 from elrdgl.core.perturbation import Perturbation, no_pairs
 from elrdgl.core.settings import Settings, Whole
@@ -52,6 +53,10 @@ class Attack(Settings, ABC):
     @property
     def targeted(self) -> bool:
         return False
+
+    def against(self, defense: Defense) -> "Attack":
+        """This attack as aimed at ``defense``. Most attacks do not care."""
+        return self
 
     def choose_targets(self, dataset: Dataset, seed: int) -> np.ndarray | None:
         """The nodes that a targeted attack is scored on, and whose labels it is granted."""

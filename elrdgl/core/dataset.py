@@ -87,7 +87,9 @@ class Dataset:
         test = {str(self.node_ids[node]): node for node in self.split.test}
         for name in ids:
             if str(name) not in test:
-                raise InputError(f"target {name} is not a test node of {self.name}. Choose another.")
+                raise InputError(
+                    f"target {name} is not a test node of {self.name}. Choose another."
+                )
         if not ids:
             raise InputError("the list of targets is empty. Name at least one test node.")
         return np.array([test[name] for name in dict.fromkeys(map(str, ids))])
@@ -103,7 +105,9 @@ class Dataset:
     def view(self, device: torch.device | str = "cpu", granted: np.ndarray | None = None) -> View:
         """A copy that shows training and validation labels, and those of the ``granted`` nodes."""
         labels = self.without_test_labels(granted).labels
-        labels, train, val, test = (torch.tensor(ids, device=device) for ids in (labels, *self.split))
+        labels, train, val, test = (
+            torch.tensor(ids, device=device) for ids in (labels, *self.split)
+        )
         features = None if self.features is None else self.features.copy()
         return View(self.graph, features, labels, train, val, test, len(self.class_names))
 
@@ -122,7 +126,9 @@ class Dataset:
         adjacency = toggled(self.adjacency, np.concatenate([flips, flips[:, ::-1]]))
         return replace(self, adjacency=adjacency, features=features, benchmark=None)
 
-    def accuracy(self, predictions: np.ndarray | torch.Tensor, nodes: np.ndarray | None = None) -> float:
+    def accuracy(
+        self, predictions: np.ndarray | torch.Tensor, nodes: np.ndarray | None = None
+    ) -> float:
         """The percentage of ``nodes`` (by default the test nodes) that are predicted right."""
         nodes = self.split.test if nodes is None else nodes
         hits = np.asarray(predictions)[nodes] == self.labels[nodes]

@@ -1,10 +1,12 @@
 """The defense interface."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import torch
+from torch import Tensor
 
 from elrdgl.core.dataset import Dataset
 from elrdgl.core.fitted import Fitted
@@ -12,6 +14,9 @@ from elrdgl.core.hashing import seeded
 from elrdgl.core.settings import Settings
 from elrdgl.core.view import View
 from elrdgl.errors import FitError, NotApplicableError
+from elrdgl.sparse.matrix import SparseMatrix
+
+Relaxation = Callable[[SparseMatrix], Tensor]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +29,21 @@ class Defense(Settings, ABC):
     @abstractmethod
     def learn(self, view: View, seed: int) -> Fitted:
         """Train on ``view``, drawing all randomness from ``seed``."""
+
+    def relax(self, view: View, fitted: Fitted, retrain: bool = False) -> Relaxation | None:
+        """The fitted model's logits as a differentiable function of the adjacency matrix.
+
+        This is how a defense joins the adaptive attack. The matrix it is given holds all of the
+        graph's edges, and candidates whose weight may be 0. With ``retrain`` the gradient may go
+        through training as well.
+        """
+        return None
+
+    def infer(self, view: View, fitted: Fitted, attacked: View) -> Tensor:
+        """The logits, on the graph of ``attacked``, of the model that was fitted to ``view``."""
+        raise NotApplicableError(
+            f"{type(self).__name__} predicts only on the graph it learned from."
+        )
 
     def check(self, view: View) -> None:
         """Raise an ``InputError`` if this defense cannot run on ``view``. It must be quick."""
@@ -40,7 +60,9 @@ class Defense(Settings, ABC):
             fitted = self.learn(view, own_seed)
         shape = view.num_nodes, view.num_classes
         if not isinstance(fitted, Fitted) or fitted.logits.shape != shape:
-            raise TypeError(f"{type(self).__name__}.learn must return Fitted(logits) of shape {shape}")
+            raise TypeError(
+                f"{type(self).__name__}.learn must return Fitted(logits) of shape {shape}"
+            )
         if fitted.logits.isnan().any() or not fitted.logits.amax(1).isfinite().all():
             raise FitError("the fit diverged: its logits are not finite. Lower the learning rate.")
         adjacency = view.adjacency if fitted.adjacency is None else fitted.adjacency

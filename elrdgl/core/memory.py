@@ -18,7 +18,9 @@ def memory_limit(device: torch.device) -> int:
     return total if limit == "max" else min(total, int(limit))
 
 
-def require_memory(needed: float, method: object, instead: str, device: torch.device | str = "cpu") -> None:
+def require_memory(
+    needed: float, method: object, instead: str, device: torch.device | str = "cpu"
+) -> None:
     """Raise an ``InputError`` that names the alternative if ``needed`` bytes are too many."""
     if needed > (limit := memory_limit(torch.device(device))):
         raise InputError(

@@ -2,7 +2,7 @@
 
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -38,15 +38,17 @@ def write(path: Path, kind: str, fields: Mapping[str, Any]) -> None:
     """Store arrays and scalars, whole or not at all. A field that is None is left out."""
     present = {name: value for name, value in fields.items() if value is not None}
     with replacing(path) as scratch, scratch.open("wb") as file:
-        np.savez(file, format=FORMAT, kind=kind, names=" ".join(present), **present)
+        np.savez(file, format=FORMAT, kind=kind, names=np.array(list(present)), **present)
 
 
-def read(path: Path, kind: str) -> dict[str, Any]:
+def read(path: Path, kind: str, scalars: Collection[str] | None = None) -> dict[str, Any]:
+    """The stored fields. ``scalars``, by default all without axes, come as plain values."""
     with opened(path) as arrays:
         if "kind" not in arrays or arrays["kind"] != kind:
             raise InputError(f"{path}: not a {kind} saved by elrdgl. Check the path.")
         if (version := arrays["format"]) != FORMAT:
             raise InputError(f"{path}: it has format {version}, not {FORMAT}. Upgrade elrdgl.")
         # A zip's checksums cover its members but not its list of them, so we keep our own.
-        fields = {name: arrays[name] for name in str(arrays["names"]).split()}
-    return {name: array if array.ndim else array.item() for name, array in fields.items()}
+        fields = {name: arrays[name] for name in arrays["names"].tolist()}
+    scalars = scalars or [name for name, array in fields.items() if not array.ndim]
+    return {name: array.item() if name in scalars else array for name, array in fields.items()}

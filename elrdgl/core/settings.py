@@ -48,7 +48,9 @@ class Settings:
             try:
                 object.__setattr__(self, name, validator.validate_python(value))
             except ValidationError as error:
-                problems = (problem["msg"].removeprefix("Value error, ") for problem in error.errors())
+                problems = (
+                    problem["msg"].removeprefix("Value error, ") for problem in error.errors()
+                )
                 raise InputError(f"{name} is {value!r}: {'; or: '.join(problems)}.") from None
 
     @classmethod
@@ -67,6 +69,8 @@ class Settings:
     def params(self) -> dict[str, Any]:
         """Every field, defaults included, as plain data."""
         return {
-            name: validator.dump_python(getattr(self, name), mode="json")
+            name: repr(value)
+            if isinstance(value := getattr(self, name), Settings)
+            else validator.dump_python(value, mode="json")
             for name, validator in _validators(type(self)).items()
         }

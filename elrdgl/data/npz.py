@@ -35,7 +35,9 @@ def _first(arrays: Mapping[str, np.ndarray], *names: str) -> np.ndarray | None:
 def _matrix(arrays: Mapping[str, np.ndarray]) -> Any:
     """The matrix in a file from ``scipy.sparse.save_npz``, or None."""
     if "row" in arrays and "col" in arrays:
-        return sp.coo_array((arrays["data"], (arrays["row"], arrays["col"])), tuple(arrays["shape"]))
+        return sp.coo_array(
+            (arrays["data"], (arrays["row"], arrays["col"])), tuple(arrays["shape"])
+        )
     return _sparse(arrays, "")
 
 
@@ -49,8 +51,12 @@ def read_matrix(path: Path) -> sp.sparray:
     with records.opened(path) as arrays, located(path):
         _check_size(arrays)
         matrix = _sparse(arrays, "adj_") if "adj_indptr" in arrays else _matrix(arrays)
+        if matrix is None and len(arrays) == 1:
+            return sp.coo_array(next(iter(arrays.values())))
         if matrix is None:
-            raise InputError("there is no sparse matrix in it. Write it with scipy.sparse.save_npz.")
+            raise InputError(
+                "there is no sparse matrix in it. Write it with scipy.sparse.save_npz."
+            )
         return matrix
 
 

@@ -152,11 +152,15 @@ def _is_unlabelled(label: Any) -> bool:
 
 def _encode_labels(raw: RawGraph) -> tuple[np.ndarray, np.ndarray]:
     if raw.labels is None:
-        raise InputError("there are no labels. Give them, or name the attribute that holds them.")
+        hint = "".join(f" ({note})" for note in raw.notes if "attributes" in note)
+        raise InputError(f"there are no labels{hint}. Give --labels, or --label-attribute.")
     given = raw.labels if isinstance(raw.labels, list) else np.asarray(raw.labels).tolist()
+    given = [row[0] if isinstance(row, list) and len(row) == 1 else row for row in given]
     if len(given) != len(raw.node_ids) or any(isinstance(label, list | dict) for label in given):
         raise InputError(f"expected one label for each of the {len(raw.node_ids):,} nodes.")
     names = in_order(label for label in given if not _is_unlabelled(label))
+    if names.tolist() == [1] and -1 in given:  # the two classes of a signed label
+        names = np.array([-1, 1], dtype=object)
     if len(names) < 2:
         found = f"only the class '{names[0]}'" if len(names) else "no labelled node"
         raise InputError(f"there is {found}. Label nodes of at least two classes.")
@@ -191,14 +195,20 @@ def assemble(
     raw.note((np.diff(adjacency.indptr) == 0).sum(), "isolated nodes kept")
     raw.note((labels == HIDDEN).sum(), "unlabelled nodes")
     sizes = np.bincount(labels[labels != HIDDEN])
-    raw.note(((sizes > 0) & (sizes < 3)).sum(), "classes with under 3 nodes, too few for every split")
+    raw.note(
+        ((sizes > 0) & (sizes < 3)).sum(), "classes with under 3 nodes, too few for every split"
+    )
 
     if isinstance(split, RandomSplit):
         split = split.draw(labels)
     elif isinstance(split, int):
         if not 0 <= split < len(raw.splits):
-            raise InputError(f"split {split} does not exist: the graph has {len(raw.splits)}, from 0.")
+            raise InputError(
+                f"split {split} does not exist: the graph has {len(raw.splits)}, from 0."
+            )
         split = Split(*(np.flatnonzero(np.isin(kept, nodes)) for nodes in raw.splits[split]))
     node_ids = raw.node_ids[kept]
     split = checked_split(split, labels, node_ids)
-    return Dataset(name, adjacency, features, labels, split, node_ids, class_names, tuple(raw.notes))
+    return Dataset(
+        name, adjacency, features, labels, split, node_ids, class_names, tuple(raw.notes)
+    )

@@ -51,7 +51,9 @@ def splits_in(fields: Mapping[str, Any]) -> list[Split]:
             return [Split(*parts, *[np.empty(0, int)] * (3 - len(parts)))]
         parts += [np.zeros_like(parts[0])] * (3 - len(parts))
         # Several splits lie along the shorter axis, whichever that is.
-        stacks = [np.atleast_2d(mask.T if mask.shape[0] > mask.shape[-1] else mask) for mask in parts]
+        stacks = [
+            np.atleast_2d(mask.T if mask.shape[0] > mask.shape[-1] else mask) for mask in parts
+        ]
         return [Split(*map(np.flatnonzero, masks)) for masks in zip(*stacks, strict=False)]
     return []
 

@@ -44,7 +44,9 @@ class Synthetic(Settings):
         sources = np.searchsorted(ends, random.uniform(0, ends[-1], count))
         inside = random.uniform(bounds[labels[sources]], bounds[labels[sources] + 1])
         anywhere = random.uniform(0, ends[-1], count)
-        targets = np.searchsorted(ends, np.where(random.random(count) < self.homophily, inside, anywhere))
+        targets = np.searchsorted(
+            ends, np.where(random.random(count) < self.homophily, inside, anywhere)
+        )
 
         owners = np.repeat(np.arange(self.nodes), _WORDS_PER_NODE)
         words = random.integers(self.features, size=len(owners))
@@ -55,4 +57,6 @@ class Synthetic(Settings):
         # Shuffled, so that a node's id says nothing of its class.
         order = random.permutation(self.nodes)
         edges = order.argsort()[np.column_stack([sources, targets])]
-        return RawGraph.from_edges(edges, self.nodes, features=counts[order] > 0, labels=labels[order])
+        return RawGraph.from_edges(
+            edges, self.nodes, features=counts[order] > 0, labels=labels[order]
+        )

@@ -1,7 +1,7 @@
 """From a grid file to its cells. Everything that can be checked is checked here, before any work."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 from pathlib import Path
@@ -23,6 +23,7 @@ from elrdgl.yamlfile import Text, place
 
 AXES = "dataset", "attack", "budget", "defense", "seed"
 MAX_CELLS = 1_000_000
+_SOURCES = "use", "path", "edges", "graph", "synthetic"
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +84,9 @@ class Selection:
             "attack": list(file.attacks),
             "budget": [budget for entry in file.attacks.values() for budget in entry.budgets],
             "defense": list(file.defenses),
-            "seed": [seed for entry in (file, *file.defenses.values()) for seed in entry.seeds or ()],
+            "seed": [
+                seed for entry in (file, *file.defenses.values()) for seed in entry.seeds or ()
+            ],
         }
         selection, axis = cls(), ""
         with located("--only"):
@@ -108,15 +111,15 @@ class Selection:
 
 
 def load_entry(entry: DatasetEntry, data: Path | None) -> Dataset:
-    sources = [source for source in (entry.use, entry.path, entry.synthetic) if source is not None]
+    sources = [value for key, value in entry if key in _SOURCES and value is not None]
     if len(sources) > 1:
-        raise InputError(f"{entry.name} may have only one of use, path and synthetic.")
+        raise InputError(f"{entry.name} may have only one of {', '.join(_SOURCES)}.")
     source: Any = sources[0] if sources else entry.name
     if isinstance(source, dict):
         source = Synthetic.from_params(source)
     elif isinstance(source, str) and source not in BUILT_IN:
         raise InputError(f"{unknown('dataset', source, BUILT_IN)} Give your own a 'path'.")
-    options = {key: value for key, value in entry if key not in ("use", "path", "synthetic")}
+    options = {key: value for key, value in entry if key not in _SOURCES}
     if isinstance(entry.split, Text):
         options["split"] = entry.split.as_path
     return load(source, data=data, **options | {"name": str(entry.name)})
@@ -222,13 +225,17 @@ def make_plan(path: Path, file: GridFile, data: Path | None, device: str, only: 
             if not selection.has("defense", label):
                 continue
             defense, skipped = defenses.get(label, name, poisoning.label, poisoning.budget), None
+            aimed = poisoning.attack.against(defense)
+            own = poisoning if aimed is poisoning.attack else replace(poisoning, attack=aimed)
             with located(f"{place(label, path)}: {label} on {name}"):
                 try:
                     defense.check(views[name])
+                    if own is not poisoning:
+                        aimed.check(own.dataset, own.budget)
                 except NotApplicableError as error:
                     skipped = str(error)
             cells += [
-                Cell(poisoning, str(label), defense, seed, turn, skipped)
+                Cell(own, str(label), defense, seed, turn, skipped)
                 for turn, seed in enumerate(entry.seeds or file.seeds)
                 if selection.has("seed", seed)
             ]

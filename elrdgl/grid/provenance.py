@@ -20,6 +20,7 @@ from elrdgl.paths import file_hash
 
 _OURS = "elrdgl", "attacks", "defenses"
 _INSTALLED = {Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")}
+_plug_in_files: dict[str, Path] = {}
 
 
 @cache
@@ -51,7 +52,16 @@ def code_hash(cls: type) -> str:
         if module not in seen and (path := _source(module, package)):
             seen[module], imported = _digest(module, path)
             pending += imported
+            if module.partition(".")[0] not in _OURS:
+                _plug_in_files[
+                    "/".join(path.parts[-1 - module.count(".") - (path.stem == "__init__") :])
+                ] = path
     return fingerprint(cls.__module__, cls.__qualname__, seen, library_versions())
+
+
+def plug_in_sources() -> dict[str, bytes]:
+    """The users' modules that have been hashed so far, by their path below ``sys.path``."""
+    return {name: path.read_bytes() for name, path in _plug_in_files.items()}
 
 
 @cache
@@ -97,6 +107,8 @@ def _digest(module: str, path: Path) -> tuple[str, list[str]]:
             # `from elrdgl import yamlfile` takes nothing from the package's public interface.
             only_modules = parent == "elrdgl" and all(_source(name, "") for name in names)
             imported += names if only_modules else [parent, *names]
-        elif isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node):
+        elif isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(
+            node
+        ):
             del node.body[0]
     return fingerprint(ast.dump(tree)), imported

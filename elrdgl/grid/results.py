@@ -73,10 +73,16 @@ def resolved(plan: Plan) -> dict[str, Any]:
             }
         if poisoning.label not in attacks:
             entry = plan.file.attacks[poisoning.label]
-            settings = {"budgets": entry.budgets, "seeds": entry.seeds, "params": poisoning.attack.params}
+            settings = {
+                "budgets": entry.budgets,
+                "seeds": entry.seeds,
+                "params": poisoning.attack.params,
+            }
             attacks[poisoning.label] = describe(poisoning.attack) | settings
         graph = f"{dataset.name} / {poisoning.label} / {poisoning.budget:g}"
-        defenses.setdefault(cell.label, {}).setdefault(id(cell.defense), (cell.defense, {}))[1][graph] = 1
+        defenses.setdefault(cell.label, {}).setdefault(id(cell.defense), (cell.defense, {}))[1][
+            graph
+        ] = 1
 
     return {
         "grid": str(plan.path),

@@ -83,15 +83,6 @@ class Runner:
         heapq.heappush(self.queued, Job(turn, next(self._tickets), title, kind, task, finish))
 
     def _add_attack(self, group: list[Poisoning]) -> None:
-        first, attack = group[0], group[0].attack
-
-        def task() -> AttackTask:
-            # Only a targeted attack is granted any test label.
-            dataset = first.dataset if attack.targeted else first.dataset.without_test_labels()
-            budgets = [poisoning.budget for poisoning in group]
-            code = code_hash(type(attack))
-            return AttackTask(attack, code, dataset, budgets, first.seed, first.device, first.run_key)
-
         def finish(made: list[Perturbation] | Failure) -> None:
             for index, poisoning in enumerate(group):
                 self._perturbations[poisoning] = made if isinstance(made, Failure) else made[index]
@@ -100,8 +91,14 @@ class Runner:
                 for cell in self._awaiting_attack.pop(poisoning):
                     self._add_fit(cell)
 
-        title = f"{first.label} on {first.dataset.name}"
-        self._queue(_ATTACKS_FIRST, title, f"attack {first.label}", task, finish)
+        label, name = group[0].label, group[0].dataset.name
+        self._queue(
+            _ATTACKS_FIRST,
+            f"{label} on {name}",
+            f"attack {label}",
+            lambda: AttackTask.of(group),
+            finish,
+        )
 
     def _add_fit(self, cell: Cell) -> None:
         poisoning, flips = cell.poisoning, self._perturbations.get(cell.poisoning)
@@ -110,7 +107,9 @@ class Runner:
             failure = None if cell.skipped or not isinstance(flips, Failure) else flips
             self._results.append(Result(cell, known, failure))
             return
-        key = fingerprint(identity(cell.defense), self._flips_hash(flips), cell.seed, poisoning.device)
+        key = fingerprint(
+            identity(cell.defense), self._flips_hash(flips), cell.seed, poisoning.device
+        )
         if key in self._awaiting_fit:  # the clean graph of another attack, say
             self._awaiting_fit[key].append((cell, flips))
             return
@@ -166,7 +165,9 @@ class Runner:
         kinds = [job.kind for job in self.queued]
         kinds += [cell.label for cells in self._awaiting_attack.values() for cell in cells]
         waiting = sum(means.get(kind, typical) for kind in kinds)
-        running = (means.get(job.kind, typical) - (now - job.started) for job in self.running.values())
+        running = (
+            means.get(job.kind, typical) - (now - job.started) for job in self.running.values()
+        )
         return (waiting + sum(max(0.0, left) for left in running)) / capacity
 
 

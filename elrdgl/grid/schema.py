@@ -69,7 +69,13 @@ class DatasetEntry(Section):
     name: Name
     use: Name | None = None
     path: FilePath | None = None
+    edges: FilePath | None = None
+    graph: FilePath | None = None
     synthetic: Params | None = None
+    labels: FilePath | None = None
+    features: FilePath | None = None
+    label_attribute: Name | None = None
+    unlabelled: Name | None = None
     split: Any = None
     largest_component: bool = False
     weighted: bool | None = None

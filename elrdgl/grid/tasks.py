@@ -11,6 +11,7 @@ from elrdgl.core.defense import Defense
 from elrdgl.core.perturbation import Perturbation
 from elrdgl.core.settings import Settings
 from elrdgl.errors import FitError
+from elrdgl.grid.plan import Poisoning
 from elrdgl.grid.provenance import code_hash
 from elrdgl.grid.store import Outcome, Store
 from elrdgl.paths import cache_folder
@@ -21,7 +22,7 @@ def _require_same_code(method: Settings, expected: str) -> None:
     if code_hash(type(method)) != expected:
         raise FitError(
             f"the worker's code for {type(method).__name__} is not this run's. Run again without "
-            "editing it; on a cluster, install the same versions everywhere."
+            "editing it; on a cluster, install the same versions and restart the workers."
         )
 
 
@@ -35,13 +36,37 @@ class AttackTask:
     device: str
     run_key: str
 
+    @classmethod
+    def of(cls, group: list[Poisoning]) -> "AttackTask":
+        """For poisonings that differ in their budget alone."""
+        first, attack, budgets = (
+            group[0],
+            group[0].attack,
+            [poisoning.budget for poisoning in group],
+        )
+        # Only a targeted attack is granted any test label.
+        dataset = first.dataset if attack.targeted else first.dataset.without_test_labels()
+        return cls(
+            attack,
+            code_hash(type(attack)),
+            dataset,
+            budgets,
+            first.seed,
+            first.device,
+            first.run_key,
+        )
+
     def __call__(self) -> list[Perturbation]:
         _require_same_code(self.attack, self.code)
         attack, dataset, seed, device = self.attack, self.dataset, self.seed, self.device
         if isinstance(attack, GreedyAttack):
             journal = Store(cache_folder()).path("journal", self.run_key)
-            return attack.perturb_many(dataset, self.budgets, seed=seed, device=device, journal=journal)
-        return [attack.perturb(dataset, budget, seed=seed, device=device) for budget in self.budgets]
+            return attack.perturb_many(
+                dataset, self.budgets, seed=seed, device=device, journal=journal
+            )
+        return [
+            attack.perturb(dataset, budget, seed=seed, device=device) for budget in self.budgets
+        ]
 
 
 @dataclass(frozen=True)
@@ -69,9 +94,13 @@ class FitTask:
         return Outcome(predictions, fit_seconds, sum(outcome.train_seconds for outcome in outcomes))
 
     def _fit(self, perturbation: Perturbation) -> Outcome:
-        view = self.dataset.perturbed(perturbation).view(self.device)
+        attacked = self.dataset.perturbed(perturbation).view(self.device)
+        view = self.dataset.view(self.device) if perturbation.evasion else attacked
         started = time.perf_counter()
         fitted = self.defense.fit(view, seed=self.seed)
         seconds = time.perf_counter() - started
-        predictions = fitted.predictions.numpy().astype(np.int16)
+        logits = (
+            self.defense.infer(view, fitted, attacked) if perturbation.evasion else fitted.logits
+        )
+        predictions = logits.argmax(1).cpu().numpy().astype(np.int16)
         return Outcome(predictions, seconds, fitted.train_seconds or seconds, fitted.epoch)

@@ -58,6 +58,10 @@ class GCNClassifier(Classifier):
         super().__init__()
         self.model, self.adjacency, self.features = model, adjacency, features
 
+    def on(self, adjacency: SparseMatrix) -> Tensor:
+        """The logits on another graph, differentiable in its weights."""
+        return self.model(Normalised(adjacency, adjacency.ones()), self.features)
+
     def encode(self) -> Tensor:
         return self.model.embed(self.adjacency, self.features)
 

@@ -35,7 +35,9 @@ def glorot(rows: int, columns: int, generator: torch.Generator) -> nn.Parameter:
     return nn.Parameter(nn.init.xavier_uniform_(weight, generator=generator))
 
 
-def graph_conv(inputs: int, outputs: int, generator: torch.Generator, bias: bool = True) -> GraphConv:
+def graph_conv(
+    inputs: int, outputs: int, generator: torch.Generator, bias: bool = True
+) -> GraphConv:
     """``H -> A H W + b``. The caller normalises A: DGL's own norm ignores edge weights."""
     # Made without its weight, which DGL would draw from the global generator.
     layer = GraphConv(inputs, outputs, "none", weight=False, bias=bias, allow_zero_in_degree=True)

@@ -112,6 +112,16 @@ class NeuralDefense(Defense):
     def learn(self, view: View, seed: int) -> Fitted:
         return self.train(self.build(view, torch.Generator(view.device).manual_seed(seed)), view)
 
+    def restore(self, view: View, fitted: Fitted) -> Any:
+        """The classifier on ``view``, with the weights of ``fitted``, frozen."""
+        classifier = self.build(view, torch.Generator(view.device))
+        classifier.load_state_dict({name: fitted.weights[name] for name in classifier.state_dict()})
+        return classifier.requires_grad_(False)
+
+    def infer(self, view: View, fitted: Fitted, attacked: View) -> Tensor:
+        classifier = self.restore(attacked, fitted)
+        return classifier(classifier.encode(), False)
+
     def train(self, classifier: Classifier, view: View) -> Fitted:
         """Train ``classifier``, and leave it with the weights of its best epoch."""
         optimiser = Adam(classifier.parameters(), self.lr, self.weight_decay)

@@ -30,7 +30,9 @@ def write_page(report: Report, out: Path) -> None:
     for panels in report.sections():
         if all(len(panel.budgets) == 1 for panel in panels):
             continue
-        stem = "plot_" + re.sub(r"\W+", "_", panels[0].attack, flags=re.ASCII).strip("_").lower()[:60]
+        stem = (
+            "plot_" + re.sub(r"\W+", "_", panels[0].attack, flags=re.ASCII).strip("_").lower()[:60]
+        )
         while stem in stems:
             stem += "_"
         stems.add(stem)

@@ -41,7 +41,9 @@ def markdown_table(table: Table) -> str:
     forms = {"": "{}", "best": "**{}**", "tied": "<u>{}</u>"}
     lines = [map(_markdown, table.header), ["---"] * 2 + ["--:"] * (len(table.header) - 2)]
     for block in table.blocks:
-        lines += [[forms[entry.mark].format(_markdown(entry.text)) for entry in row] for row in block]
+        lines += [
+            [forms[entry.mark].format(_markdown(entry.text)) for entry in row] for row in block
+        ]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
@@ -73,7 +75,9 @@ def latex(report: Report) -> str:
 
 def terminal_table(table: Table) -> rich.table.Table:
     styles = {"": "", "best": "bold", "tied": "underline"}
-    drawn = rich.table.Table(title=rich.text.Text(table.title), box=rich.box.SIMPLE_HEAD, padding=(0, 1, 0, 0))
+    drawn = rich.table.Table(
+        title=rich.text.Text(table.title), box=rich.box.SIMPLE_HEAD, padding=(0, 1, 0, 0)
+    )
     for index, name in enumerate(table.header):
         drawn.add_column(rich.text.Text(name), justify="left" if index < 2 else "right")
     for block in table.blocks:

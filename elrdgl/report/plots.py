@@ -21,8 +21,12 @@ def plot(panels: list[Panel], defenses: list[str], floors: set[str]) -> Figure:
     """One axis per dataset. ``defenses`` lists the whole grid's, so each keeps its colour."""
     columns, rows = min(len(panels), _PANELS_PER_ROW), ceil(len(panels) / _PANELS_PER_ROW)
     figure = Figure((3.3 * columns + 1.7, 3.1 * rows + 0.3), layout="constrained")
-    palette = [matplotlib.color_sequences["tab20"][index] for index in (*range(0, 20, 2), *range(1, 20, 2))]
-    styles = dict(zip(defenses, zip(cycle(palette), cycle("osD^vP<X>*h"), strict=False), strict=False))
+    palette = [
+        matplotlib.color_sequences["tab20"][index] for index in (*range(0, 20, 2), *range(1, 20, 2))
+    ]
+    styles = dict(
+        zip(defenses, zip(cycle(palette), cycle("osD^vP<X>*h"), strict=False), strict=False)
+    )
     lines = {}
     for number, panel in enumerate(panels, 1):
         axes = figure.add_subplot(rows, columns, number)
@@ -36,18 +40,24 @@ def plot(panels: list[Panel], defenses: list[str], floors: set[str]) -> Figure:
                 lines[defense] = axes.axhline(np.nanmin(means), color="black", linestyle=":")
                 continue
             (lines[defense],) = axes.plot(panel.budgets, means, color=colour, marker=marker, ms=4)
-            axes.fill_between(panel.budgets, means - spread, means + spread, color=colour, alpha=0.15, lw=0)
+            axes.fill_between(
+                panel.budgets, means - spread, means + spread, color=colour, alpha=0.15, lw=0
+            )
         ticks = panel.budgets[:: ceil(len(panel.budgets) / 7)]
         axes.set_xticks(ticks, [panel.budget_text(budget) for budget in ticks])
         axes.set_title(_plain(panel.dataset))
         axes.set_xlabel("flips per target" if panel.targeted else "flips, as a share of the edges")
         if number % _PANELS_PER_ROW == 1:
-            axes.set_ylabel("accuracy on the targets (%)" if panel.targeted else "test accuracy (%)")
+            axes.set_ylabel(
+                "accuracy on the targets (%)" if panel.targeted else "test accuracy (%)"
+            )
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(axis="y", alpha=0.25)
     drawn = [defense for defense in defenses if defense in lines]
     # The space keeps Matplotlib from hiding a label that starts with an underscore.
     labels = [f" {_plain(defense)}" for defense in drawn]
-    figure.legend([lines[name] for name in drawn], labels, loc="outside right center", frameon=False)
+    figure.legend(
+        [lines[name] for name in drawn], labels, loc="outside right center", frameon=False
+    )
     figure.suptitle(_plain(panels[0].attack))
     return figure

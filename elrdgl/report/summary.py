@@ -52,7 +52,10 @@ class Report:
     def sections(self) -> Iterator[list[Panel]]:
         """For each attack, a panel per dataset; then the worst case, where attacks compare."""
         by_attack = [
-            [self._panel(attack, dataset, rows) for dataset, rows in part.groupby("dataset", sort=False)]
+            [
+                self._panel(attack, dataset, rows)
+                for dataset, rows in part.groupby("dataset", sort=False)
+            ]
             for attack, part in self.rows.groupby("attack", sort=False)
         ]
         yield from by_attack
@@ -77,7 +80,9 @@ class Report:
             for defense, budgets in fits.items()
         }
         quoted = self.quoted.get(attack, {}).get(dataset, {})
-        return Panel(dataset, attack, attack in self.targeted, sorted(set(rows.budget)), scores, quoted)
+        return Panel(
+            dataset, attack, attack in self.targeted, sorted(set(rows.budget)), scores, quoted
+        )
 
 
 def _score(fits: list[Any]) -> Score:
@@ -92,7 +97,9 @@ def _worst(panels: list[Panel]) -> Panel:
     for panel in panels:
         for defense, scores in panel.scores.items():
             for budget, score in scores.items():
-                named = Score(score.values, score.failed, score.absent, panel.attack if budget else "")
+                named = Score(
+                    score.values, score.failed, score.absent, panel.attack if budget else ""
+                )
                 candidates.setdefault(defense, {}).setdefault(budget, []).append(named)
 
     def rank(score: Score) -> float:

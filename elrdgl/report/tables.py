@@ -43,7 +43,9 @@ def _marked(scores: list[Score]) -> list[Entry]:
         return [Entry(_text(score)) for score in scores]
     best = max(present, key=lambda score: score.mean)
     return [
-        Entry(_text(score), "best" if score.mean == best.mean else "tied" if tied(best, score) else "")
+        Entry(
+            _text(score), "best" if score.mean == best.mean else "tied" if tied(best, score) else ""
+        )
         for score in scores
     ]
 

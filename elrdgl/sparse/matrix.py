@@ -87,7 +87,9 @@ class SparseMatrix:
         return product(self.pattern, self.layout, self.values, dense)
 
     @classmethod
-    def __torch_function__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_function__(
+        cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
         # GraphConv calls torch.matmul on its input, and this lets that input be sparse.
         return args[0] @ args[1] if function is torch.matmul else NotImplemented
 
@@ -147,7 +149,9 @@ class SparseMatrix:
     def to_scipy(self) -> sp.csr_array:
         """The whole matrix, with both triangles of a symmetric one."""
         parts = self.values.detach(), self.pattern.columns, self.pattern.offsets
-        stored = sp.csr_array(tuple(np.array(part.cpu().numpy()) for part in parts), self.pattern.shape)
+        stored = sp.csr_array(
+            tuple(np.array(part.cpu().numpy()) for part in parts), self.pattern.shape
+        )
         if self.layout is Layout.SYMMETRIC:
             return sp.csr_array(stored + (stored - sp.diags_array(stored.diagonal())).T)
         return stored if self.layout is Layout.PLAIN else sp.csr_array(stored.T)

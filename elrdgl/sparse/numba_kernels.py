@@ -115,9 +115,7 @@ def sampled(pattern: Pattern, layout: Layout, left: Tensor, right: Tensor, out: 
 
 @cache
 def _scan_kernel(width: int, dtype: torch.dtype) -> Kernel:
-    def scan(
-        left: Any, panels: Any, floor: Any, ends: Any, tile: Any, found: Any, top: int
-    ) -> int:
+    def scan(left: Any, panels: Any, floor: Any, ends: Any, tile: Any, found: Any, top: int) -> int:
         """Scan from row ``top`` until ``found`` may overflow; return the next row to scan."""
         offsets, columns, values = found
         rank, stride = left.shape[1], tile.shape[1]
@@ -171,7 +169,9 @@ def scan(
     while (row := kernel(*inputs, (offsets, columns, values), row)) < shape[0]:
         if offsets[row] > limit:
             return None
-        columns, values = (np.concatenate([kept, np.empty_like(kept)]) for kept in (columns, values))
+        columns, values = (
+            np.concatenate([kept, np.empty_like(kept)]) for kept in (columns, values)
+        )
     return None if offsets[-1] > limit else _first_entries(offsets, columns, values, shape)
 
 

@@ -52,7 +52,10 @@ def load(_: Any, array: Any, offset: Any, width: Any) -> Any:
     lanes = Lanes(array.dtype, width.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector, place = context.get_value_type(lanes), _place(context, builder, signature, args, lanes)
+        vector, place = (
+            context.get_value_type(lanes),
+            _place(context, builder, signature, args, lanes),
+        )
         return _call(builder, "masked.load", lanes, vector, *place, vector(None))
 
     return lanes(array, types.intp, width), emit

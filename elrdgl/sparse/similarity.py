@@ -22,12 +22,16 @@ def pair_dots(features: sp.csr_array, pairs: Tensor) -> Tensor:
     """The dot product of the rows of each pair, (k,)."""
     ends = pairs.cpu().numpy()
     parts = 1 + len(ends) * features.nnz // (features.shape[0] * _ENTRIES_AT_ONCE)
-    dots = [(features[part[:, 0]] * features[part[:, 1]]).sum(1) for part in np.array_split(ends, parts)]
+    dots = [
+        (features[part[:, 0]] * features[part[:, 1]]).sum(1) for part in np.array_split(ends, parts)
+    ]
     return torch.tensor(np.concatenate(dots), device=pairs.device)
 
 
 def similarity_tiles(rows: SparseMatrix) -> Iterator[tuple[Tensor, Tensor]]:
     """Some nodes (k,) at a time, with their rows of ``rows @ rows.T``, (k, nodes)."""
     size = rows.shape[0]
-    for nodes in torch.arange(size, device=rows.values.device).split(max(64, _TILE // size // 64 * 64)):
+    for nodes in torch.arange(size, device=rows.values.device).split(
+        max(64, _TILE // size // 64 * 64)
+    ):
         yield nodes, (rows @ rows.take_rows(nodes).to_dense().T).T.contiguous()

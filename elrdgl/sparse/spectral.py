@@ -19,7 +19,9 @@ def resolve_rank(rank: int | None, default: int, num_nodes: int) -> int:
     return rank
 
 
-def leading_eigenpairs(matrix: SparseMatrix, rank: int) -> tuple[Tensor, Tensor]:
+def leading_eigenpairs(
+    matrix: SparseMatrix, rank: int, tolerance: float = 1e-9
+) -> tuple[Tensor, Tensor]:
     """The eigenvalues (rank,) of largest magnitude, largest first, and their vectors (n, rank).
 
     These are the truncated SVD: ``S = |values|``, ``U = vectors`` and ``V = U sign(values)``.
@@ -30,7 +32,7 @@ def leading_eigenpairs(matrix: SparseMatrix, rank: int) -> tuple[Tensor, Tensor]
     elif 2 * rank + 1 >= size:  # the Lanczos basis would be the whole space
         values, vectors = scipy.linalg.eigh(rows.toarray())
     else:
-        values, vectors = eigsh(rows, rank, which="LM", tol=1e-9, rng=0)
+        values, vectors = eigsh(rows, rank, which="LM", tol=tolerance, rng=0)
     order = np.argsort(-np.abs(values), kind="stable")[:rank]
     return (
         torch.from_numpy(values[order]).to(matrix.values),

@@ -27,12 +27,16 @@ def make_tuners(plan: Plan, search: Search) -> list[Tuner]:
     datasets = [entry.name for entry in plan.file.datasets]
     for label, space in search.spaces.items():
         if label not in plan.file.defenses:
-            raise InputError(f"{place(label, plan.path)}: {unknown('defense', label, plan.file.defenses)}")
+            raise InputError(
+                f"{place(label, plan.path)}: {unknown('defense', label, plan.file.defenses)}"
+            )
         for name in (*space.per_dataset, *space.start):
             if name not in datasets and getattr(name, "file", plan.path) == plan.path:
                 raise InputError(f"{place(name, plan.path)}: {unknown('dataset', name, datasets)}")
     if not groups:
-        raise InputError(f"{plan.path}: no chosen defense has a space. Add one under search.spaces.")
+        raise InputError(
+            f"{plan.path}: no chosen defense has a space. Add one under search.spaces."
+        )
     tuners = [Tuner(cells, search, search.spaces[cells[0].label]) for cells in groups.values()]
     for tuner in tuners:
         _check(tuner, plan.path)
@@ -91,7 +95,11 @@ def settings(plan: Plan, tuners: list[Tuner]) -> dict[str, Any]:
         fixed = {key: value for key in ("use", "like", "params") if (value := getattr(entry, key))}
         found = entry.per_dataset.get(name, {}) | tuner.winner.params
         graph = {cell.poisoning.label: {cell.poisoning.budget: found}}
-        scope = {"per_graph": {name: graph}} if tuner.search.per == "graph" else {"per_dataset": {name: found}}
+        scope = (
+            {"per_graph": {name: graph}}
+            if tuner.search.per == "graph"
+            else {"per_dataset": {name: found}}
+        )
         defenses[cell.label] = overlay(defenses.get(cell.label, fixed), scope)
     return {"defenses": defenses}
 
@@ -101,7 +109,9 @@ def trial_rows(tuners: list[Tuner]) -> pd.DataFrame:
     for tuner in tuners:
         cell, per_graph = tuner.cells[0], tuner.search.per == "graph"
         where: dict[str, Any] = {"defense": cell.label, "dataset": tuner.dataset.name}
-        where |= {"attack": cell.poisoning.label, "budget": cell.poisoning.budget} if per_graph else {}
+        where |= (
+            {"attack": cell.poisoning.label, "budget": cell.poisoning.budget} if per_graph else {}
+        )
         for number, trial in enumerate(tuner.trials):
             state = "winner" if trial is tuner.winner else trial.state
             scores = {"val_accuracy": trial.score, "cross_validated": trial.final}

@@ -78,7 +78,9 @@ class Tuner:
         while len(self.trials) < self.search.trials:
             while len(batch) < min(_BATCH, self.search.trials - len(self.trials)):
                 handle = study.ask()
-                params = {name: axis.suggest(handle, name) for name, axis in self.dimensions.items()}
+                params = {
+                    name: axis.suggest(handle, name) for name, axis in self.dimensions.items()
+                }
                 batch.append(Trial(params, handle))
             yield from self._race(batch)
             for trial in batch:
@@ -118,13 +120,18 @@ class Tuner:
 
     def _final(self) -> Steps:
         ranked = sorted(self.trials, key=lambda trial: (trial.state != "complete", -trial.score))
-        distinct = {repr(trial.params): trial for trial in reversed(ranked) if trial.state != "failed"}
-        finalists = [trial for trial in ranked if trial in distinct.values()][: self.search.finalists]
+        distinct = {
+            repr(trial.params): trial for trial in reversed(ranked) if trial.state != "failed"
+        }
+        finalists = [trial for trial in ranked if trial in distinct.values()][
+            : self.search.finalists
+        ]
         if len(finalists) > 1:
             folds = list(self._folds())
             entries = list(product(finalists, folds))
             results = yield [
-                replace(cell, defense=self.defense(cell, trial.params)) for trial, (cell, _) in entries
+                replace(cell, defense=self.defense(cell, trial.params))
+                for trial, (cell, _) in entries
             ]
             scores = [
                 self._accuracy(trial, result, held_out)

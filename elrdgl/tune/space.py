@@ -36,11 +36,17 @@ class Dimension(Section):
         if isinstance(low, int) and isinstance(high, int):
             return trial.suggest_int(name, low, high, log=self.log)
         # Three digits, so that a settings file is easy to read and holds exactly what was tried.
-        return min(max(float(f"{trial.suggest_float(name, low, high, log=self.log):.3g}"), low), high)
+        return min(
+            max(float(f"{trial.suggest_float(name, low, high, log=self.log):.3g}"), low), high
+        )
 
 
 def _choices(value: Any) -> Any:
-    return value if isinstance(value, dict) else {"choices": value if isinstance(value, list) else [value]}
+    return (
+        value
+        if isinstance(value, dict)
+        else {"choices": value if isinstance(value, list) else [value]}
+    )
 
 
 Dimensions = dict[Name, Annotated[Dimension, BeforeValidator(_choices)]]

@@ -1,0 +1,103 @@
+"""One GraphConv over personalised PageRank, fitted by self-training."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from dgl.nn import GraphConv
+from torch import Tensor
+from torch.nn.functional import one_hot, pad
+
+from elrdgl.core.view import View
+from elrdgl.nn.layers import MessageGraph
+from elrdgl.sparse.matrix import SparseMatrix, inverse_power
+
+_HOPS = 10
+_LOOP_WEIGHT = 0.3
+_INTERCEPT_INPUT = 0.3
+_SOLVER_STEPS, _SOLVER_MOMENTUM = 40, 0.6
+_CONFIDENT_SHARE, _PSEUDO_LABEL_WEIGHT = 0.8, 0.5
+
+
+@dataclass(frozen=True)
+class Smoothing:
+    """``diag(1 / |P Z|) P``: personalised PageRank P, scaled so that the rows of ``P Z`` have length 1.
+
+    A ``teleport`` of 1 ignores the graph, and one of 0 means two plain hops, as in a GCN.
+    """
+
+    edges: SparseMatrix
+    teleport: float
+    embedding: Tensor
+
+    @cached_property
+    def _walk(self) -> tuple[SparseMatrix, Tensor]:
+        scale = inverse_power(self.edges.row_sums() + _LOOP_WEIGHT)[:, None]
+        stay = 1 - self.teleport
+        values = stay * self.edges.values * self.edges.dots(scale, scale)
+        return self.edges.with_values(values), stay * _LOOP_WEIGHT * scale * scale
+
+    def _pagerank(self, start: Tensor) -> Tensor:
+        if self.teleport == 1:
+            return start
+        (edges, loops), signal = self._walk, start
+        for _ in range(_HOPS if self.teleport else 2):
+            signal = (edges @ signal).addcmul_(loops, signal).add_(start, alpha=self.teleport)
+        return signal
+
+    @cached_property
+    def _smoothed(self) -> tuple[Tensor, Tensor]:
+        rows = self._pagerank(self.embedding)
+        return rows, 1 / rows.norm(dim=1, keepdim=True).clamp(min=1e-9)
+
+    @property
+    def inputs(self) -> Tensor:
+        """This operator times the embedding, (nodes, rank)."""
+        return torch.mul(*self._smoothed)
+
+    def __matmul__(self, dense: Tensor) -> Tensor:
+        return self._smoothed[1] * self._pagerank(dense)
+
+    def logits(self, weights: Tensor) -> Tensor:
+        """For ``weights`` (rank + 1, classes), whose last row is the intercept."""
+        layer = GraphConv(*weights[:-1].shape, "none", False, False, allow_zero_in_degree=True)
+        return (
+            layer(MessageGraph(self), self.embedding, weights[:-1]) + _INTERCEPT_INPUT * weights[-1]
+        )
+
+
+def logistic_regression(inputs: Tensor, targets: Tensor, weights: Tensor, ridge: float) -> Tensor:
+    """W (k, classes) for the weighted cross-entropy of ``inputs @ W``, plus ``ridge |W|^2 / 2``.
+
+    Half of the inputs' second moment bounds the Hessian (Böhning, 1992), so steps that are
+    preconditioned by it need no learning rate.
+    """
+    weighted = inputs.T * (weights / weights.sum())
+    identity = torch.eye(inputs.shape[1]).to(inputs)
+    inverse = torch.linalg.inv(weighted @ inputs / 2 + ridge * identity)
+    # Classes lie along the first axis, where torch's softmax is fastest.
+    solution = ahead = inputs.new_zeros(targets.shape[1], inputs.shape[1])
+    columns, weighted, targets = inputs.T.contiguous(), weighted.T.contiguous(), targets.T
+    for _ in range(_SOLVER_STEPS):
+        gradient = ((ahead @ columns).softmax(0) - targets) @ weighted + ridge * ahead
+        previous, solution = solution, ahead - gradient @ inverse
+        ahead = solution + _SOLVER_MOMENTUM * (solution - previous)
+    return solution.T
+
+
+def self_train(inputs: Tensor, view: View, rounds: int, ridge: float) -> Tensor:
+    """Weights (rank + 1, classes) from the training labels, then also from confident predictions."""
+    inputs, ridge = pad(inputs, (0, 1), value=_INTERCEPT_INPUT), ridge / len(view.train)
+    nodes, labels = view.train, view.labels[view.train]
+    importance = inputs.new_ones(len(nodes))
+    for round_ in range(rounds + 1):
+        targets = one_hot(labels, view.num_classes).to(inputs)
+        weights = logistic_regression(inputs[nodes], targets, importance, ridge)
+        if round_ < rounds:
+            logits = (inputs @ weights).detach()
+            confidence = logits.softmax(1).amax(1).index_fill_(0, view.train, 2)
+            count = max(len(view.train), int(_CONFIDENT_SHARE * view.num_nodes))
+            surest, nodes = confidence.topk(count, sorted=False)
+            labels = view.self_labels(logits)[nodes]
+            importance = torch.where(surest > 1, 1, _PSEUDO_LABEL_WEIGHT).to(inputs)
+    return weights

@@ -1,0 +1,118 @@
+"""The probability that each edge is genuine."""
+
+from dataclasses import dataclass
+
+import dgl
+import scipy.sparse as sp
+import torch
+from torch import Tensor
+from torch.linalg import vecdot
+from torch.nn.functional import normalize
+
+from defenses.elr_plus.embedding import (
+    feature_embedding,
+    structure_basis,
+    structure_embedding,
+    structure_matrix,
+)
+from elrdgl.core.graphs import canonical, reweighted, to_matrix
+from elrdgl.core.settings import Count, Settings, Whole
+from elrdgl.sparse.matrix import SparseMatrix
+
+_ROUNDS = 3
+_MIXTURE_STEPS = 15
+_OWN_WEIGHT = 2
+# A node's suspicion is shrunk towards its group's as if by this many more edges.
+_PRIOR_EDGES = 30
+_TINY = 1e-6
+
+
+def agreement(edges: SparseMatrix, embedding: Tensor) -> tuple[Tensor, Tensor]:
+    """For each edge, the cosine between its ends' neighbourhoods without that edge, (edges,).
+
+    A neighbourhood is ``h = 2 z + A z``; those are returned too. Leaving the edge out stops it
+    from vouching for itself, and makes its cosine comparable with that of a random pair.
+    """
+    around = _OWN_WEIGHT * embedding + edges @ embedding
+    weight, first, second = edges.values, edges.pattern.rows, edges.pattern.columns
+    own, lengths, norms = (
+        vecdot(around, embedding),
+        vecdot(around, around),
+        vecdot(embedding, embedding),
+    )
+    direct = weight * weight * edges.dots(embedding, embedding)
+    inner = edges.dots(around, around) - weight * (own[first] + own[second]) + direct
+    left = lengths[first] + weight * (weight * norms[second] - 2 * edges.dots(around, embedding))
+    right = lengths[second] + weight * (weight * norms[first] - 2 * edges.dots(embedding, around))
+    return inner * (left * right).clamp(min=_TINY).rsqrt(), around
+
+
+def genuine(edges: SparseMatrix, cosines: Tensor, chance: Tensor, labelled: Tensor) -> Tensor:
+    """The posterior of a mixture, fitted by EM, in which a false edge agrees like a random pair.
+
+    ``chance`` holds the cosines of random pairs. The prior odds that edge i - j is false are
+    ``u_i + u_j``: each node has a suspicion u, shrunk to that of the labelled or unlabelled nodes.
+    """
+    first, second = edges.pattern.rows, edges.pattern.columns
+    weight, group = edges.values, labelled.long()
+    trust, suspicion = torch.full_like(cosines, 0.8), torch.full_like(chance, 0.1)
+    chance_variance, chance_mean = torch.var_mean(chance)
+    for _ in range(_MIXTURE_STEPS):
+        share = weight * trust / (weight.dot(trust) + _TINY)
+        mean = share.dot(cosines)
+        variance = (share.dot((cosines - mean).square()) + chance_variance) / 2 + _TINY
+        # Where neighbours agree less than strangers do, agreement is no evidence.
+        evidence = (
+            (mean - chance_mean).clamp(min=0) / variance * (cosines - (mean + chance_mean) / 2)
+        )
+        odds = suspicion.gather(0, first) + suspicion.gather(0, second)
+        trust = (evidence - odds.log()).sigmoid()
+
+        false = suspicion * edges.with_values(weight * (1 - trust) / odds).row_sums()
+        true = edges.with_values(weight * trust).row_sums()
+        totals = [part.new_full((2,), _TINY).scatter_add(0, group, part) for part in (false, true)]
+        usual = (totals[0] / totals[1]).gather(0, group)
+        suspicion = (false + _PRIOR_EDGES * usual) / (true + _PRIOR_EDGES) + 1e-4
+    return trust
+
+
+def edge_trust(
+    adjacency: SparseMatrix, embedding: Tensor, labelled: Tensor, strangers: Tensor
+) -> Tensor:
+    """The trust in each stored edge, (edges,). ``strangers`` is a random order of the nodes.
+
+    The constants here count edges, so a typical weight in ``adjacency`` should be 1.
+    """
+    trust = torch.ones_like(adjacency.values)
+    for _ in range(_ROUNDS):
+        cosines, around = agreement(adjacency.with_values(adjacency.values * trust), embedding)
+        around = normalize(around)
+        trust = genuine(adjacency, cosines, vecdot(around, around[strangers]), labelled)
+    return trust
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrustWeights(Settings, dgl.BaseTransform):
+    """Multiplies ``edata["weight"]`` by the probability that the edge is genuine.
+
+    It reads ``ndata["feat"]`` and ``ndata["train_mask"]`` if they are there, and no labels.
+    Without features it judges by ``communities`` leading eigenvectors.
+    """
+
+    rank: Count = 256
+    communities: Count = 8
+    seed: Whole = 0
+
+    def __call__(self, graph: dgl.DGLGraph) -> dgl.DGLGraph:
+        adjacency, generator = to_matrix(graph), torch.Generator().manual_seed(self.seed)
+        labelled = graph.ndata.get("train_mask", torch.zeros(graph.num_nodes())).bool().cpu()
+        if "feat" in graph.ndata:
+            features = canonical(sp.csr_array(graph.ndata["feat"].detach().cpu().numpy()))
+            embedding = feature_embedding(features, self.rank, generator)
+        else:
+            matrix = structure_matrix(adjacency, labelled)
+            embedding = structure_embedding(matrix, structure_basis(matrix, self.communities))
+        strangers = torch.randperm(graph.num_nodes(), generator=generator)
+        in_edges = adjacency.with_values(adjacency.values / adjacency.values.mean())
+        trust = edge_trust(in_edges, embedding, labelled, strangers)
+        return reweighted(graph, adjacency.with_values(adjacency.values * trust).to_scipy())

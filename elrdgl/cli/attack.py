@@ -1,0 +1,86 @@
+"""``elrdgl attack``."""
+
+import json
+from argparse import Namespace
+
+import numpy as np
+
+from elrdgl.cli import inputs, machine
+from elrdgl.cli.display import showing_loops
+from elrdgl.core.dataset import Dataset
+from elrdgl.core.perturbation import Perturbation
+from elrdgl.data.npz import write_npz
+from elrdgl.data.splits import RandomSplit
+from elrdgl.errors import located
+from elrdgl.grid.plan import Poisoning
+from elrdgl.grid.tasks import AttackTask
+from elrdgl.paths import write_text
+from elrdgl.registry import get_attack
+from elrdgl.report.formats import write_csv
+from elrdgl.report.graph_tables import flip_table, homophily
+
+_FILES = _FLIPS, _GRAPH, _SPLIT, _PERTURBATION = (
+    "flips.csv",
+    "graph.npz",
+    "split.json",
+    "perturbation.npz",
+)
+
+
+def run(options: Namespace) -> int:
+    with located("--attack"):
+        attack = get_attack(options.attack, **inputs.params(options))
+    device, out = machine.device(options), options.out
+    budget = options.budget if options.budget is not None else 5 if attack.targeted else 0.05
+    inputs.prepare_out(options, *_FILES)
+    dataset = inputs.dataset(options, RandomSplit())
+    with showing_loops(options.attack), located(options.attack):
+        attack.check(dataset, budget)
+        (made,) = AttackTask.of(
+            [Poisoning(dataset, options.attack, attack, budget, options.seed, device)]
+        )()
+
+    write_csv(out / _FLIPS, flip_table(dataset, made))
+    made.save(out / _PERTURBATION)
+    about = {"attack": repr(attack), "budget": budget, "seed": options.seed}
+    for graph in made.graphs():
+        own = made.owners is not None and graph.targets is not None
+        write_npz(
+            out / (f"graph_{graph.targets[0]}.npz" if own else _GRAPH),
+            dataset.perturbed(graph),
+            **about,
+        )
+    lists = {f"idx_{name}": nodes.tolist() for name, nodes in dataset.split._asdict().items()}
+    if made.targets is not None:
+        lists["attacked_test_nodes"] = made.targets.tolist()
+    write_text(out / _SPLIT, json.dumps(lists | about))
+    print(f"{options.attack}, budget {budget:g}, seed {options.seed}: {made.seconds:.1f} s")
+    print(
+        *(f"  {line}" for line in _summary(dataset, made)),
+        f"Wrote the flips, graph and split in {out}",
+        sep="\n",
+    )
+    return 0
+
+
+def _summary(dataset: Dataset, made: Perturbation) -> list[str]:
+    changes = flip_table(dataset, made).change.value_counts().to_dict()
+    lines = [
+        ", ".join(
+            f"{count:,} {change}"
+            for change, count in ({"added": 0, "removed": 0} | changes).items()
+        )
+    ]
+    if len(made.flips):
+        edges = np.column_stack(dataset.adjacency.nonzero())
+        flips, clean = (
+            np.isin(pairs, dataset.split.train).any(1).mean() for pairs in (made.flips, edges)
+        )
+        lines.append(
+            f"{flips:.1%} of the flips touch a training node, as do {clean:.1%} of the edges"
+        )
+    if made.owners is None:
+        lines.append(
+            f"homophily: {homophily(dataset):.3f} -> {homophily(dataset.perturbed(made)):.3f}"
+        )
+    return lines
