@@ -29,7 +29,7 @@ def located(place: object) -> Iterator[None]:
 def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     """The error for a name that is not among the known ones."""
     names = sorted(known)
-    close = get_close_matches(str(name), names, n=1)
+    close = get_close_matches(str(name), names, 1) or get_close_matches(str(name).lower(), names, 1)
     guess = f" Did you mean '{close[0]}'?" if close else ""
     listed = ", ".join(names[:30]) + (", ..." if len(names) > 30 else "")
     return InputError(f"unknown {kind} '{name}'.{guess} Known: {listed or 'none'}.")

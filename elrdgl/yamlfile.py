@@ -88,9 +88,13 @@ def parse(text: str, path: Path) -> dict[Any, Any]:
         raise
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else "?"
-        raise InputError(
-            f"{path}, line {line}: not valid YAML: {error.problem}. "
+        remedy = (
             "Indent with spaces, close every bracket, and quote text that has ':' or '{' in it."
+        )
+        if "\N{NO-BREAK SPACE}" in text:
+            remedy = "It has no-break spaces, as copied text often does; retype them as plain ones."
+        raise InputError(
+            f"{path}, line {line}: not valid YAML: {error.problem}. {remedy}"
         ) from None
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{path}: not valid YAML: {' '.join(str(error).split())}.") from None
@@ -106,11 +110,12 @@ def read_with_includes(path: Path) -> dict[Any, Any]:
     def visit(file: Path, trail: list[Path]) -> dict[Any, Any]:
         if file.resolve() in trail:
             cycle = " -> ".join(step.name for step in [*trail, file])
-            raise InputError(f"{trail[-1]}: the includes form a cycle, {cycle}. Remove one.")
+            raise InputError(f"{path}: the includes form a cycle, {cycle}. Remove one.")
         opened.append(file)
         if len(opened) > MAX_FILES:
             raise InputError(f"{path}: more than {MAX_FILES} files are included. Merge some.")
-        own, merged = read(file), {}
+        own = read(file)
+        merged: dict[Any, Any] = {}
         names = own.pop("include", [])
         for name in names if isinstance(names, list) else [names]:
             included = visit(own_or_shipped(str(name), file.parent), [*trail, file.resolve()])

@@ -35,7 +35,7 @@ def best_flip(
     bounds, order = gradient.bounds().sort(descending=True, stable=True)
     closed = closed.with_loops().compressed()
     kinds, kind_of = degrees.unique(return_inverse=True)
-    passes = test and test.allows(degrees, kinds[:, None], kinds[None, :], 1)
+    passes = test.allows(degrees, kinds[:, None], kinds[None, :], 1) if test else None
     start, size = 0, _FIRST_BLOCK
     while start < len(order) and 2 * bounds[start] > best:
         nodes = order[start : start + size]

@@ -45,7 +45,7 @@ class Estimate:
     @classmethod
     def of(cls, factor: Tensor, pruner: Pruner, straight_through: bool = False) -> "Estimate":
         diagonal = (factor * factor).sum(1, keepdim=True)
-        pruned = Weights(pruner(factor), diagonal * (diagonal >= pruner.epsilon))
+        pruned = Weights(pruner(factor), _pruned(diagonal, pruner.epsilon, straight_through))
         ones = factor.new_ones(len(factor), 1)
         return cls(factor, pruner.epsilon, straight_through, pruned, pruned, ones)
 
@@ -68,9 +68,7 @@ class Estimate:
 
     def weights_on(self, edges: SparseMatrix) -> Tensor:
         """A_d at the stored entries of ``edges``, (edges,)."""
-        dots = edges.dots(self.factor, self.factor)
-        lost = dots * (dots < self.epsilon)
-        return dots - (lost.detach() if self.straight_through else lost)
+        return _pruned(edges.dots(self.factor, self.factor), self.epsilon, self.straight_through)
 
     def squared_distance(self, adjacency: SparseMatrix) -> Tensor:
         """``||A - B||^2 = ||A||^2 - 2 <A, B> + ||B||^2`` for this B and a loop-free A."""
@@ -84,3 +82,8 @@ class Estimate:
         """A_d, before self-loops and normalisation."""
         whole = self.pruned.edges.detach().with_loops(self.pruned.diagonal.detach()[:, 0])
         return whole.select(whole.values != 0)
+
+
+def _pruned(values: Tensor, epsilon: float, straight_through: bool) -> Tensor:
+    lost = values * (values < epsilon)
+    return values - (lost.detach() if straight_through else lost)

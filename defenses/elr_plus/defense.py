@@ -124,22 +124,22 @@ class ELRPlus(Defense):
                     own = candidate._replace(ridge=ridge, sign=sign)
                     entries.append((own, sign * weights, sign * logits, trust))
 
-        candidates, weights, logits, trusts = zip(*entries, strict=True)
+        candidates, solutions, outputs, trusts = zip(*entries, strict=True)
         hits = torch.stack(
-            [(own[view.val].argmax(1) == view.labels[view.val]).sum() for own in logits]
+            [(own[view.val].argmax(1) == view.labels[view.val]).sum() for own in outputs]
         )
         # A gap of a quarter of the sampling error in the hits, at most, costs a factor of e.
         votes = ((hits - hits.max()) / (len(view.val) ** 0.5 / 8)).exp()
         votes = votes * (votes > _NEGLIGIBLE_VOTE)
         trust, voters = trusts[int(votes.argmax())], votes.nonzero()[:, 0].tolist()
-        kept = {f"weights.{number}": weights[voter] for number, voter in enumerate(voters)}
+        kept = {f"weights.{number}": solutions[voter] for number, voter in enumerate(voters)}
         kept["candidates"] = torch.tensor(
             [candidates[voter] for voter in voters], dtype=torch.float64
         )
         kept |= {"votes": votes[voters], "seed": torch.tensor(seed)}
         edges = view.adjacency
         return Fitted(
-            _vote(votes[voters], [logits[voter] for voter in voters]),
+            _vote(votes[voters], [outputs[voter] for voter in voters]),
             adjacency=edges.with_values(edges.values * trust),
             weights=kept,
             trust=edges.with_values(trust),

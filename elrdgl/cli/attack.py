@@ -44,12 +44,9 @@ def run(options: Namespace) -> int:
     made.save(out / _PERTURBATION)
     about = {"attack": repr(attack), "budget": budget, "seed": options.seed}
     for graph in made.graphs():
-        own = made.owners is not None and graph.targets is not None
-        write_npz(
-            out / (f"graph_{graph.targets[0]}.npz" if own else _GRAPH),
-            dataset.perturbed(graph),
-            **about,
-        )
+        apart = made.owners is not None
+        name = f"graph_{graph.targets[0]}.npz" if apart and graph.targets is not None else _GRAPH
+        write_npz(out / name, dataset.perturbed(graph), **about)
     lists = {f"idx_{name}": nodes.tolist() for name, nodes in dataset.split._asdict().items()}
     if made.targets is not None:
         lists["attacked_test_nodes"] = made.targets.tolist()

@@ -12,7 +12,7 @@ from elrdgl.registry import get_attack, get_defense, registered
 
 def _describe(name: str, summary: str, params: dict[str, object]) -> None:
     print(f"  {name}: {summary}")
-    pairs = (f"{key}={json.dumps(value, separators=',:')}" for key, value in params.items())
+    pairs = (f"{key}={json.dumps(value, separators=(',', ':'))}" for key, value in params.items())
     for line in textwrap.wrap("  ".join(pairs), 90, break_long_words=False):
         print(f"      {line}")
 

@@ -41,6 +41,7 @@ def run(options: Namespace) -> int:
         for _ in run_tuners(tuners, runner, workers):
             done = sum(len(tuner.trials) for tuner in tuners)
             bars.update("trials", "trials", done, search.trials * len(tuners))
+            bars.update("finals", "finals", sum(bool(t.winner) for t in tuners), len(tuners))
 
     # A search of one part leaves the settings of the other parts in place.
     found = yamlfile.overlay(earlier if options.only else {}, settings(plan, tuners))

@@ -104,9 +104,9 @@ class Dataset:
 
     def view(self, device: torch.device | str = "cpu", granted: np.ndarray | None = None) -> View:
         """A copy that shows training and validation labels, and those of the ``granted`` nodes."""
-        labels = self.without_test_labels(granted).labels
+        visible = self.without_test_labels(granted).labels
         labels, train, val, test = (
-            torch.tensor(ids, device=device) for ids in (labels, *self.split)
+            torch.tensor(ids, device=device) for ids in (visible, *self.split)
         )
         features = None if self.features is None else self.features.copy()
         return View(self.graph, features, labels, train, val, test, len(self.class_names))

@@ -29,7 +29,7 @@ FilePath = Annotated[Path, BeforeValidator(lambda text: getattr(text, "as_path",
 
 
 @cache
-def _validators(cls: type) -> dict[str, TypeAdapter[Any]]:
+def _class_validators(cls: type) -> dict[str, TypeAdapter[Any]]:
     hints = get_type_hints(cls, include_extras=True)
     config = ConfigDict(arbitrary_types_allowed=True)
     return {
@@ -42,8 +42,12 @@ def _validators(cls: type) -> dict[str, TypeAdapter[Any]]:
 class Settings:
     """Checks and converts each field by its annotation."""
 
+    def _validators(self) -> dict[str, TypeAdapter[Any]]:
+        cls: type = type(self)
+        return _class_validators(cls)
+
     def __post_init__(self) -> None:
-        for name, validator in _validators(type(self)).items():
+        for name, validator in self._validators().items():
             value = getattr(self, name)
             try:
                 object.__setattr__(self, name, validator.validate_python(value))
@@ -72,5 +76,5 @@ class Settings:
             name: repr(value)
             if isinstance(value := getattr(self, name), Settings)
             else validator.dump_python(value, mode="json")
-            for name, validator in _validators(type(self)).items()
+            for name, validator in self._validators().items()
         }

@@ -1,17 +1,29 @@
 """Joins labels and features to a graph by node id, never by row."""
 
 import re
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from elrdgl.data.node_tables import ByNode
+from elrdgl.data.node_tables import ByNode, look_alike
 from elrdgl.data.raw import RawGraph, in_order
 from elrdgl.errors import InputError
 
-_WHOLE = re.compile(r"(-?\d+)\.0+")
-_REFORMATTED = re.compile(r"\d+([.,]\d+)?[eE][-+]\d+|\d{1,3}([,. \xa0\u202f]\d{3})+|[０-９]+")  # noqa: RUF001
+_DECIMAL = re.compile(r"-?\d+(\.0+|(\.\d+)?[eE]\+\d\d?)", re.ASCII)
+_REFORMATTED = re.compile(r"\d+([.,]\d+)?[eE]\+\d+|\d{1,3}([,.\s]\d{3})+|\d+")
+# From here up, a spreadsheet shows a number in exponent notation and drops its last digits.
+_EXACT_BELOW = 10**11
+
+
+def _whole(text: str) -> str | None:
+    """12 for "12.0" or "1.2e+01", as pandas and NumPy write it."""
+    if not _DECIMAL.fullmatch(text):
+        return None
+    value = Decimal(text)
+    exact = value == int(value) and (value < _EXACT_BELOW or value.as_tuple().exponent <= 0)  # type: ignore[operator]
+    return str(int(value)) if exact else None
 
 
 def _spellings(groups: list[np.ndarray]) -> list[np.ndarray]:
@@ -20,11 +32,9 @@ def _spellings(groups: list[np.ndarray]) -> list[np.ndarray]:
     odd = [text for text in ids if not (text.isascii() and text.isdigit())]
     if len(odd) == len(ids) or not odd:
         return groups
-    same = {text: match[1] for text in odd if (match := _WHOLE.fullmatch(text))}
+    same = {text: whole for text in odd if (whole := _whole(text))}
     if len(same) == len(odd):
-        return [
-            np.array([same.get(text, text) for text in group], dtype=object) for group in groups
-        ]
+        return [np.array([same.get(text, text) for text in ids], dtype=object) for ids in groups]
     if all(text in same or _REFORMATTED.fullmatch(text) for text in odd):
         example = next(text for text in odd if text not in same)
         raise InputError(
@@ -32,6 +42,24 @@ def _spellings(groups: list[np.ndarray]) -> list[np.ndarray]:
             "Export the ids as text."
         )
     return groups
+
+
+def _check_ids(table: ByNode, ids: np.ndarray, known: set[str], notes: list[str]) -> None:
+    if len(set(ids)) < len(ids):
+        raise InputError(f"{table.path}: a node is listed as both 12 and 12.0, say. Keep one row.")
+    if not (strangers := sorted(set(ids) - known)):
+        return
+    if 2 * (len(ids) - len(strangers)) < min(len(ids), len(known)):
+        raise InputError(
+            f"{table.path}: most of its ids, such as '{strangers[0]}', are not nodes of the graph, "
+            f"whose ids look like '{min(known)}'. Write the ids alike in both."
+        )
+    if all(map(str.isdigit, known)) and (odd := [name for name in strangers if not name.isdigit()]):
+        raise InputError(
+            f"{table.path}: '{odd[0]}' is in no edge and, unlike the graph's ids, is not a whole "
+            "number. Correct or remove that row."
+        )
+    notes.append(f"{table.path.name}: nodes in no edge: {len(strangers):,}, such as {strangers[0]}")
 
 
 def join(raw: RawGraph, labels: ByNode | None, features: ByNode | None, sort: bool) -> None:
@@ -47,25 +75,17 @@ def join(raw: RawGraph, labels: ByNode | None, features: ByNode | None, sort: bo
     own, *listed = _spellings(texts)
     known = set(own)
     for table, ids in zip(tables, listed, strict=True):
-        strangers = [name for name in ids if name not in known]
-        if 2 * (len(ids) - len(strangers)) < min(len(ids), len(known)):
-            raise InputError(
-                f"{table.path}: most of its ids, such as '{strangers[0]}', are not nodes of the graph, "
-                f"whose ids look like '{own[0]}'. Write the ids alike in both."
-            )
-        if len(set(ids)) < len(ids):
-            raise InputError(
-                f"{table.path}: a node is listed as both 12 and 12.0, say. Keep one row."
-            )
-        if strangers:
-            raw.notes.append(
-                f"{table.path.name}: nodes that are in no edge: {len(strangers):,}, such as {min(strangers)}"
-            )
+        _check_ids(table, ids, known, raw.notes)
     extra = in_order(set().union(*listed) - known)
     every = in_order([*known, *extra]) if sort else np.concatenate([own, extra])
     index = pd.Index(every, dtype=object)
     if not index.is_unique:
         raise InputError("two nodes have ids that read the same as text. Rename one.")
+
+    if twins := look_alike(every):
+        raw.notes.append(
+            "the ids '{}' and '{}' look alike, but are kept as two nodes".format(*twins)
+        )
 
     def spread(ids: np.ndarray, rows: sp.sparray) -> sp.sparray:
         places = index.get_indexer(ids), np.arange(len(ids))

@@ -61,8 +61,10 @@ def load(
         if isinstance(source, str) and re.fullmatch(r"\w+", source) and not Path(source).exists():
             raise unknown("dataset", source, BUILT_IN)
         raw = read_source(source, labels, features, label_attribute, unlabelled)
+    name = name or Path(origin).stem
+    origin += f" with {labels}" if is_path(labels) else ""
     split = default_split if split is None and not raw.splits else split
-    return _assemble(name or Path(origin).stem, origin, raw, split, largest_component, weighted)
+    return _assemble(name, origin, raw, split, largest_component, weighted)
 
 
 def _load_benchmark(benchmark: str, name: str, split: Any, folder: Path | None) -> Dataset:

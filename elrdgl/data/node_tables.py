@@ -1,7 +1,8 @@
 """Labels and features that are listed by node id."""
 
 import re
-from collections.abc import Collection
+import unicodedata
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -44,6 +45,16 @@ class ByNode:
     path: Path
     ids: np.ndarray
     values: Any
+
+
+def look_alike(names: Iterable[str]) -> tuple[str, str] | None:
+    """Two different words that differ only in case, the width of their letters or a full stop."""
+    seen: dict[str, str] = {}
+    for name in names:
+        key = unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
+        if len(key) > 1 and seen.setdefault(key, name) != name:
+            return seen[key], name
+    return None
 
 
 def _id_column(table: Table) -> int:
@@ -151,6 +162,11 @@ def read_labels(
     if table.header and table.width > 2:
         notes.append(f"{path.name}: labels taken from the column {table.header[column]}")
     classes = _classes(table.cells[:, column], unlabelled, notes)
+    if twins := look_alike(pd.unique(classes)):
+        raise table.error(
+            int(np.argmax(classes == twins[1])),
+            f"is the label '{twins[1]}' the same as '{twins[0]}'? Spell them alike, or further apart.",
+        )
     rows = _once_each(table, ids, classes)
     has_features = not table.header and table.width > 2
     features = _wide(table.columns(range(table.width - 1)), notes) if has_features else None

@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -120,7 +121,7 @@ class Table:
 
 def _number(text: str) -> float:
     try:
-        return float(text)
+        return float(unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-"))
     except ValueError:
         return _TRUTH.get(text.casefold(), np.nan)
 
@@ -129,7 +130,7 @@ def _is_number(text: str) -> bool:
     return bool(np.isfinite(_number(text.replace(",", "."))))
 
 
-def _rows(text: str, delimiter: str) -> "csv._reader":
+def _rows(text: str, delimiter: str) -> Any:
     return csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
 
 

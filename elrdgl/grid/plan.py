@@ -85,7 +85,7 @@ class Selection:
             "budget": [budget for entry in file.attacks.values() for budget in entry.budgets],
             "defense": list(file.defenses),
             "seed": [
-                seed for entry in (file, *file.defenses.values()) for seed in entry.seeds or ()
+                seed for entry in file.defenses.values() for seed in entry.seeds or file.seeds
             ],
         }
         selection, axis = cls(), ""
@@ -122,7 +122,8 @@ def load_entry(entry: DatasetEntry, data: Path | None) -> Dataset:
     options = {key: value for key, value in entry if key not in _SOURCES}
     if isinstance(entry.split, Text):
         options["split"] = entry.split.as_path
-    return load(source, data=data, **options | {"name": str(entry.name)})
+    options["name"] = str(entry.name)
+    return load(source, data=data, **options)
 
 
 def _build(cls: Any, params: Mapping[str, Any], label: str, path: Path) -> Any:
@@ -170,7 +171,8 @@ class _Defenses:
         return entries
 
     def get(self, label: str, dataset: str, attack: str = "", budget: float = 0) -> Defense:
-        entries, params = self._lineage(label), {}
+        entries = self._lineage(label)
+        params: dict[str, Any] = {}
         for entry in entries:
             params |= entry.params | entry.per_dataset.get(dataset, {})
             params |= entry.per_graph.get(dataset, {}).get(attack, {}).get(budget, {})

@@ -37,11 +37,16 @@ def identity(method: Settings) -> str:
             params[field.name] = identity(value)
         elif isinstance(value, Path) and value.is_file():
             params[field.name] = file_hash(value)
-    return fingerprint(code_hash(type(method)), params)
+    return fingerprint(code_hash(method), params)
+
+
+def code_hash(method: object) -> str:
+    cls: type = type(method)
+    return _class_hash(cls)
 
 
 @cache
-def code_hash(cls: type) -> str:
+def _class_hash(cls: type) -> str:
     package = cls.__module__.partition(".")[0]
     pending, seen = [cls.__module__], {}
     if package not in _OURS:
@@ -69,8 +74,8 @@ def _origin(top: str) -> Path | None:
     """The file or folder of a top-level module, found without importing it."""
     if top == "__main__" or top in sys.stdlib_module_names or not (spec := find_spec(top)):
         return None
-    places = spec.submodule_search_locations or [spec.origin]
-    return Path(next(iter(places)) or "")
+    places = spec.submodule_search_locations or [spec.origin or ""]
+    return Path(next(iter(places)))
 
 
 def _source(module: str, package: str) -> Path | None:

@@ -8,6 +8,7 @@ import pandas as pd
 import torch
 
 import elrdgl
+from elrdgl.core.defense import Defense
 from elrdgl.grid.plan import Plan
 from elrdgl.grid.provenance import code_hash, library_versions
 from elrdgl.grid.runner import Result
@@ -60,9 +61,10 @@ def resolved(plan: Plan) -> dict[str, Any]:
 
     def describe(method: Any) -> dict[str, Any]:
         cls = type(method)
-        return {"class": f"{cls.__module__}:{cls.__name__}", "code": code_hash(cls)}
+        return {"class": f"{cls.__module__}:{cls.__name__}", "code": code_hash(method)}
 
-    datasets, attacks, defenses = {}, {}, {}
+    datasets, attacks = {}, {}
+    graphs_of: dict[str, dict[str, tuple[Defense, dict[str, None]]]] = {}
     for cell in plan.cells:
         poisoning, dataset = cell.poisoning, cell.poisoning.dataset
         if dataset.name not in datasets:
@@ -80,9 +82,10 @@ def resolved(plan: Plan) -> dict[str, Any]:
             }
             attacks[poisoning.label] = describe(poisoning.attack) | settings
         graph = f"{dataset.name} / {poisoning.label} / {poisoning.budget:g}"
-        defenses.setdefault(cell.label, {}).setdefault(id(cell.defense), (cell.defense, {}))[1][
-            graph
-        ] = 1
+        variant = graphs_of.setdefault(cell.label, {}).setdefault(
+            repr(cell.defense), (cell.defense, {})
+        )
+        variant[1][graph] = None
 
     return {
         "grid": str(plan.path),
@@ -97,7 +100,7 @@ def resolved(plan: Plan) -> dict[str, Any]:
                 describe(defense) | {"params": defense.params, "graphs": list(graphs)}
                 for defense, graphs in variants.values()
             ]
-            for label, variants in defenses.items()
+            for label, variants in graphs_of.items()
         },
     }
 

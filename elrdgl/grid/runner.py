@@ -119,7 +119,7 @@ class Runner:
         self._awaiting_fit[key] = [(cell, flips)]
 
         def task() -> FitTask:
-            dataset, code = poisoning.dataset.without_test_labels(), code_hash(type(cell.defense))
+            dataset, code = poisoning.dataset.without_test_labels(), code_hash(cell.defense)
             return FitTask(cell.defense, code, dataset, flips, cell.seed, poisoning.device)
 
         def finish(outcome: Outcome | Failure) -> None:

@@ -19,7 +19,7 @@ from elrdgl.progress import track
 
 
 def _require_same_code(method: Settings, expected: str) -> None:
-    if code_hash(type(method)) != expected:
+    if code_hash(method) != expected:
         raise FitError(
             f"the worker's code for {type(method).__name__} is not this run's. Run again without "
             "editing it; on a cluster, install the same versions and restart the workers."
@@ -48,7 +48,7 @@ class AttackTask:
         dataset = first.dataset if attack.targeted else first.dataset.without_test_labels()
         return cls(
             attack,
-            code_hash(type(attack)),
+            code_hash(attack),
             dataset,
             budgets,
             first.seed,

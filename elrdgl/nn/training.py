@@ -32,7 +32,7 @@ class Supervisor:
         self._train = view.train, view.labels[view.train]
         self._val = view.val, view.labels[view.val]
         self._weights = weights
-        self._first_loss = self._last_loss = torch.zeros(())
+        self._first_loss = self._peak_loss = torch.zeros((), device=view.device)
         self._score = -1, -math.inf
         self._best: Fitted | None = None
         self._epoch = self._best_epoch = 0
@@ -52,9 +52,9 @@ class Supervisor:
 
     def watch(self, loss: Tensor) -> Tensor:
         """Note ``loss``, to tell later whether training diverged."""
-        self._last_loss = loss.detach()
         if self._epoch <= 1:
-            self._first_loss = self._last_loss
+            self._first_loss = loss.detach()
+        self._peak_loss = torch.maximum(self._peak_loss, loss.detach())
         return loss
 
     def judge(self, logits: Tensor) -> bool:
@@ -74,11 +74,11 @@ class Supervisor:
 
     def best(self) -> Fitted:
         """The best epoch. An early epoch of a run that later diverged is no result."""
-        first, last = float(self._first_loss), float(self._last_loss)
+        first, peak = float(self._first_loss), float(self._peak_loss)
         finite = all(weight.isfinite().all() for weight in self._weights.values())
-        if self._best is None or not finite or not last <= _DIVERGED_ABOVE * max(first, 1):
+        if self._best is None or not finite or not peak <= _DIVERGED_ABOVE * max(first, 1):
             raise FitError(
-                f"the fit diverged: its loss went from {first:.3g} to {last:.3g}. "
+                f"the fit diverged: its loss went from {first:.3g} to {peak:.3g}. "
                 "Lower the learning rate, or scale the features down."
             )
         return replace(self._best, train_seconds=time.perf_counter() - self._started)

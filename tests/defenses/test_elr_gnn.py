@@ -1,0 +1,134 @@
+import dgl
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.nn.functional import cross_entropy
+from torch.testing import assert_close
+
+import elrdgl
+from defenses.elr_gnn import ELRGNN, LowRankEstimate
+from defenses.elr_gnn.pruning import Pruner
+from elrdgl.core.graphs import to_matrix
+from elrdgl.nn.gcn import GCNModel
+from elrdgl.nn.training import Supervisor
+from tests import dense_elr_gnn as dense
+from tests.helpers import generator, with_weights
+
+BASE = {
+    **{"rank": 8, "epsilon": 0.05, "lambda_sim": 0.01, "lambda_fr": 0.02, "structure_lr": 0.01},
+    **{
+        "hidden": 16,
+        "dropout": 0,
+        "input_dropout": 0,
+        "self_loops": True,
+        "straight_through": False,
+    },
+}
+VARIANTS = [
+    {},
+    {"use_sim": False},
+    {"use_fr": False},
+    {"prune": False},
+    {"init": "random"},
+    {"update": "joint"},
+    {"self_loops": False},
+    {"degrees": "input"},
+    {"similarity": "unnormalised"},
+    {"squared_norms": False},
+    {"straight_through": True},
+    {"straight_through": True, "self_loops": False},
+]
+
+
+def weights_of(model):
+    return [model.first.weight, model.first.bias, model.second.weight, model.second.bias]
+
+
+@pytest.mark.parametrize("variant", VARIANTS, ids=str)
+def test_loss_and_gradients_equal_the_dense_equations(small, variant):
+    settings, view = ELRGNN(**BASE | variant), with_weights(small).view()
+    model, features = GCNModel(settings, view, generator()).double(), view.features.double()
+    edges = view.adjacency.with_values(view.adjacency.values.double())
+    vectors, roots = (part.detach().double() for part in settings.start(view, generator()))
+    leaves = [vectors.requires_grad_(), *weights_of(model)]
+
+    estimate, penalty = settings.estimate(vectors * roots, edges, settings.pruner())
+    pruned, normalised = dense.estimate(settings, vectors, roots, edges.to_dense())
+    assert 0 < (pruned > 0).float().mean() < 0.9
+    outputs = model(estimate, features), dense.logits(leaves[1:], normalised, features)
+    penalties = (
+        penalty,
+        dense.penalty(settings, vectors, roots, edges.to_dense(), pruned, normalised),
+    )
+    losses = [
+        cross_entropy(output[view.train], view.labels[view.train]) + extra
+        for output, extra in zip(outputs, penalties, strict=True)
+    ]
+    assert_close(*losses)
+    assert_close(*(torch.autograd.grad(loss, leaves) for loss in losses))
+
+
+@pytest.mark.parametrize("update", ["alternating", "joint"])
+def test_training_follows_the_dense_version(small, update, monkeypatch):
+    settings, view, seen = ELRGNN(**BASE, update=update, epochs=12), small.view(), []
+    judge = Supervisor.judge
+    monkeypatch.setattr(
+        Supervisor, "judge", lambda self, logits: seen.append(logits) or judge(self, logits)
+    )
+    settings.learn(view, seed=0)
+    source = generator()
+    weights = weights_of(GCNModel(settings, view, source))
+    expected = list(dense.train(settings, view, weights, *settings.start(view, source)))
+    assert_close(seen, expected, atol=1e-4, rtol=1e-4)
+
+
+@given(st.integers(0, 100), st.sampled_from([1e-5, 1e-3, 0.03]), st.sampled_from([0.1, 1.5]))
+def test_pruning_stays_exact_while_rows_move(seed, speed, spread):
+    source = generator(seed)
+    lengths = (spread * torch.randn(300, 1, generator=source)).exp()
+    rows = (lengths * torch.randn(300, 8, generator=source)).double()
+    epsilon = float((rows @ rows.T).quantile(0.98))
+    pruner = Pruner(epsilon, 10**6)
+    for step in range(12):
+        rows = rows + speed * torch.randn(300, 8, generator=source)
+        rows[step] *= 1 + 2 * (step == 8)  # one row that jumps
+        whole = (rows @ rows.T).fill_diagonal_(0)
+        assert_close(pruner(rows).to_dense(), whole * (whole >= epsilon))
+    if (speed, spread) == (1e-5, 0.1):
+        assert pruner.scans <= 5
+
+
+def test_too_small_an_epsilon_suggests_one_that_works(small):
+    with pytest.raises(elrdgl.FitError, match="Try epsilon") as caught:
+        ELRGNN(rank=8, epsilon=1e-6, max_edges=400).fit(small)
+    suggestion = float(str(caught.value).split()[-1].rstrip("."))
+    assert (
+        50
+        < ELRGNN(rank=8, epsilon=suggestion, max_edges=400, epochs=1).fit(small).graph.num_edges()
+        / 2
+        < 400
+    )
+
+
+def test_the_learned_graph_is_that_of_the_chosen_epoch(small):
+    settings = ELRGNN(**BASE, epochs=30)
+    fitted = settings.fit(small)
+    pruned, normalised = dense.estimate(
+        settings, fitted.weights["vectors"], fitted.weights["roots"], None
+    )
+    assert_close(to_matrix(fitted.graph).to_dense(), pruned)
+    names = "first.weight", "first.bias", "second.weight", "second.bias"
+    weights = [fitted.weights[f"model.{name}"] for name in names]
+    assert_close(fitted.logits, dense.logits(weights, normalised, small.view().features))
+
+
+def test_the_transform_is_equations_3_to_5(small):
+    graph = small.graph
+    graph.ndata["feat"] = torch.ones(120, 2)
+    cleaned = dgl.Compose([LowRankEstimate(rank=8, epsilon=0.05, normalise=False)])(graph)
+    left, singular, _ = torch.linalg.svd(to_matrix(graph).to_dense().double())
+    estimate = left[:, :8] * singular[:8] @ left[:, :8].T
+    assert_close(to_matrix(cleaned).to_dense(), (estimate * (estimate >= 0.05)).float())
+    assert "feat" in cleaned.ndata
+    assert graph.num_edges() == 2 * small.num_edges

@@ -1,0 +1,76 @@
+import numpy as np
+import torch
+from torch.nn.functional import cosine_similarity, cross_entropy, normalize, one_hot
+from torch.testing import assert_close
+
+import elrdgl
+from defenses.elr_plus import TrustWeights
+from defenses.elr_plus.classifier import Smoothing, logistic_regression
+from defenses.elr_plus.trust import agreement
+from elrdgl.core.graphs import to_matrix
+from tests.helpers import generator, random_graph
+
+
+def test_agreement_leaves_each_edge_out():
+    edges = random_graph(15, density=0.4)
+    embedding, expected = (
+        normalize(torch.randn(15, 3, generator=generator(), dtype=torch.float64)),
+        [],
+    )
+    for first, second in edges.pairs:
+        without = edges.to_dense()
+        without[first, second] = without[second, first] = 0
+        around = 2 * embedding + without @ embedding
+        expected.append(cosine_similarity(around[first], around[second], dim=0))
+    assert_close(agreement(edges, embedding)[0], torch.stack(expected))
+
+
+def test_logistic_regression_reaches_the_optimum():
+    source = generator()
+    inputs, labels = (
+        normalize(torch.randn(80, 5, generator=source)),
+        torch.randint(3, (80,), generator=source),
+    )
+    weights = torch.rand(80, generator=source)
+    solution = logistic_regression(inputs, one_hot(labels).float(), weights, 0.01).requires_grad_()
+    loss = cross_entropy(inputs @ solution, labels, reduction="none") @ weights / weights.sum()
+    (gradient,) = torch.autograd.grad(loss + 0.01 * solution.square().sum() / 2, solution)
+    assert gradient.abs().max() < 1e-5
+
+
+def test_smoothing_is_personalised_pagerank():
+    edges, embedding = (
+        random_graph(20),
+        torch.randn(20, 3, generator=generator(), dtype=torch.float64),
+    )
+    looped = edges.to_dense() + 0.3 * torch.eye(20)
+    walk = looped / (looped.sum(1)[:, None] * looped.sum(1)).sqrt()
+    limit = normalize(torch.linalg.solve(torch.eye(20) - 0.4 * walk, embedding))
+    smoothing = Smoothing(edges, 0.6, embedding)
+    assert_close(smoothing.inputs, limit, atol=1e-3, rtol=0)
+    assert_close(smoothing @ embedding, smoothing.inputs)
+
+
+def test_the_transform_weighs_injected_edges_down():
+    clean = elrdgl.load(elrdgl.Synthetic(nodes=400, homophily=0.95, signal=0.6))
+    flips = elrdgl.get_attack("dice", removal_share=0).perturb(clean, 0.2)
+    view = clean.perturbed(flips).view()
+    view.graph.ndata["feat"] = view.features
+    trust = to_matrix(TrustWeights()(view.graph))
+    injected, original = trust.at(torch.tensor(flips.flips)), trust.at(clean.view().adjacency.pairs)
+    assert injected.mean() < 0.3
+    assert original.mean() > 0.8
+
+
+def test_swapped_communities_are_named_by_validation():
+    graph = elrdgl.load(elrdgl.Synthetic(nodes=300, classes=2, homophily=0.9))
+    labels = graph.labels.copy()
+    labels[graph.split.train] = 1 - labels[graph.split.train]
+    swapped = elrdgl.load(graph.adjacency, labels=labels, split=graph.split)
+    scores = [
+        swapped.accuracy(
+            elrdgl.get_defense("elr_plus", allow_reversal=allowed).fit(swapped).predictions
+        )
+        for allowed in (True, False)
+    ]
+    assert np.array_equal(np.greater(scores, [90, 60]), [True, False])

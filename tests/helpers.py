@@ -1,0 +1,90 @@
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+from textwrap import dedent
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+import torch
+
+from elrdgl.core.graphs import canonical
+from elrdgl.grid.workers import attempt
+from elrdgl.sparse.matrix import SparseMatrix
+
+ROOT = Path(__file__).parent.parent
+TINY = "{name: tiny, synthetic: {nodes: 60, classes: 2, degree: 6, features: 20}}"
+
+
+class InlineWorkers:
+    """Runs tasks in this process, the newest first, so that more of them finish out of order."""
+
+    def __init__(self, capacity):
+        self.capacity, self.tasks = capacity, []
+
+    def submit(self, ticket, task):
+        self.tasks.append((ticket, task))
+
+    def finished(self, timeout):
+        ticket, task = self.tasks.pop()
+        yield ticket, attempt(task)
+
+    def news(self):
+        return iter(())
+
+    def close(self):
+        pass
+
+
+def write(name, text):
+    path = Path(name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(dedent(text).lstrip("\n"), encoding="utf-8")
+    return path
+
+
+def start(*arguments):
+    command = [sys.executable, "-m", "elrdgl", *map(str, arguments)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+
+def finish(process):
+    output = process.communicate(timeout=200)[0]
+    return process.returncode, output
+
+
+def figures(folder):
+    """results.csv without its times."""
+    rows = pd.read_csv(Path(folder, "results.csv"), keep_default_na=False)
+    return rows.drop(columns=[name for name in rows if name.endswith("_seconds")])
+
+
+def generator(seed=0):
+    return torch.Generator().manual_seed(seed)
+
+
+def random_graph(size, seed=0, density=0.2, weighted=True):
+    """A symmetric, loop-free SparseMatrix in double precision."""
+    source = generator(seed)
+    pairs = (torch.rand(size, size, generator=source) < density).triu(1).nonzero()
+    weights = 0.5 + torch.rand(len(pairs), generator=source, dtype=torch.float64)
+    return SparseMatrix.symmetric(pairs, weights if weighted else torch.ones_like(weights), size)
+
+
+def dense_normalised(adjacency):
+    looped = adjacency + torch.eye(len(adjacency), dtype=adjacency.dtype)
+    scale = looped.sum(1).rsqrt()
+    return scale[:, None] * looped * scale
+
+
+def with_weights(dataset):
+    upper = sp.triu(dataset.adjacency).tocoo()
+    upper.data = np.random.default_rng(0).uniform(0.5, 2, upper.nnz)
+    return replace(dataset, adjacency=canonical(upper + upper.T))
+
+
+def with_other_test_labels(dataset, spared=()):
+    labels, nodes = dataset.labels.copy(), np.setdiff1d(dataset.split.test, spared)
+    labels[nodes] = (labels[nodes] + 1) % len(dataset.class_names)
+    return replace(dataset, labels=labels)

@@ -1,0 +1,98 @@
+from functools import partial
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.testing import assert_close
+
+from elrdgl.sparse import numba_kernels, torch_kernels
+from elrdgl.sparse.matrix import SparseMatrix
+from elrdgl.sparse.pattern import Layout, Pattern
+from elrdgl.sparse.primitives import product, sampled
+from tests.helpers import generator, random_graph
+
+both_kernels = pytest.mark.parametrize("kernels", [numba_kernels, torch_kernels])
+seeds, sizes = st.integers(0, 1000), st.integers(1, 90)
+
+
+def random_matrix(rows, columns, layout, seed, density):
+    source = generator(seed)
+    mask = (
+        torch.rand(rows, rows if layout is Layout.SYMMETRIC else columns, generator=source)
+        < density
+    )
+    places = (mask.triu() if layout is Layout.SYMMETRIC else mask).nonzero()
+    values = torch.randn(len(places), generator=source)
+    return SparseMatrix(Pattern.from_rows(*places.T, tuple(mask.shape)), values, layout)
+
+
+@both_kernels
+@pytest.mark.parametrize("layout", [Layout.PLAIN, Layout.TRANSPOSED, Layout.SYMMETRIC])
+@given(sizes, sizes, st.sampled_from([1, 3, 16, 67]), seeds, st.sampled_from([0, 0.1, 0.9]))
+def test_product_and_sampled_match_dense(kernels, layout, rows, columns, width, seed, density):
+    matrix = random_matrix(rows, columns, layout, seed, density)
+    left, right = (
+        torch.randn(size, width, generator=generator(seed + size)) for size in matrix.shape
+    )
+    out = torch.zeros_like(left)
+    kernels.product(matrix.pattern, layout, matrix.values, right, out)
+    assert_close(out, matrix.to_dense() @ right, atol=1e-4, rtol=1e-4)
+
+    values, out = matrix.values.clone().requires_grad_(), torch.zeros_like(matrix.values)
+    (matrix.with_values(values).to_dense() * (left @ right.T)).sum().backward()
+    kernels.sampled(matrix.pattern, layout, left, right, out)
+    assert_close(out, values.grad, atol=1e-4, rtol=1e-4)
+
+
+@both_kernels
+@given(st.integers(1, 200), st.integers(1, 9), st.integers(-3, 6), seeds)
+def test_scan_and_compact_match_dense(kernels, size, rank, floor, seed):
+    # Whole numbers, so that entries exactly on the floor are common and rounding plays no part.
+    left, right = torch.randint(-2, 3, (2, size, rank), generator=generator(seed)).float()
+    ends = torch.randint(size + 1, (size,), generator=generator(seed))
+    whole = left @ right.T
+    wanted = (whole >= floor).triu(1) & (torch.arange(size) < ends[:, None])
+    count = int(wanted.sum())
+
+    found = SparseMatrix(*kernels.scan(left, right, floor, count, ends))
+    assert torch.equal(found.pairs, wanted.nonzero())
+    assert torch.equal(found.values, whole[wanted])
+    assert kernels.scan(left, right, floor, count - 1, ends) is None
+
+    fewer = SparseMatrix(*kernels.compact(found.pattern, found.values, floor + 2))
+    assert torch.equal(fewer.pairs, (wanted & (whole >= floor + 2)).nonzero())
+    assert torch.equal(fewer.values, whole[wanted & (whole >= floor + 2)])
+
+
+def test_scan_grows_its_buffers():
+    rows = torch.ones(1600, 1)
+    pattern, values = numba_kernels.scan(rows, rows, 1, 10**7, torch.full((1600,), 1600))
+    assert torch.equal(SparseMatrix(pattern, values).pairs, torch.triu_indices(1600, 1600, 1).T)
+
+
+@pytest.mark.parametrize("layout", [Layout.PLAIN, Layout.SYMMETRIC])
+def test_first_and_second_derivatives(layout):
+    matrix = random_graph(7, density=0.5).with_loops()
+    left, right = torch.randn(2, 7, 3, generator=generator(), dtype=torch.float64).requires_grad_()
+    for function, first in ((product, matrix.values.requires_grad_()), (sampled, left)):
+        assert torch.autograd.gradcheck(partial(function, matrix.pattern, layout), (first, right))
+        assert torch.autograd.gradgradcheck(
+            partial(function, matrix.pattern, layout), (first, right)
+        )
+
+
+def test_wrong_operands_never_reach_a_kernel():
+    matrix = random_graph(5)
+    with pytest.raises(ValueError, match="cannot multiply"):
+        matrix @ torch.ones(4, 2).double()
+    with pytest.raises(ValueError, match="not factors"):
+        matrix.dots(torch.ones(5, 2), torch.ones(5, 3))
+    with pytest.raises(TypeError, match="differ in type"):
+        matrix @ torch.ones(5, 2)
+
+
+def test_same_product_on_each_device(device):
+    matrix = random_graph(30)
+    dense = torch.randn(30, 3, generator=generator(), dtype=torch.float64)
+    assert_close((matrix.to(device) @ dense.to(device)).cpu(), matrix.to_dense() @ dense)
