@@ -42,7 +42,7 @@ class Adaptive(Attack):
     nodes: Nodes = "all"
     block_size: Count | None = None
     steps: Count = 100
-    lr: Positive = 1.0
+    lr: Positive = 0.2
 
     @property
     def _defense(self) -> Defense:

@@ -44,5 +44,4 @@ def rounded(
     pairs, odds = chances.pairs[order], chances.values[order]
     draws = [pairs[:budget]]
     draws += [pairs[torch.bernoulli(odds, generator=generator) > 0][:budget] for _ in range(_DRAWS)]
-    with torch.no_grad():
-        return max(draws, key=lambda flips: float(loss(flipped(adjacency, flips))))
+    return max(draws, key=lambda flips: float(loss(flipped(adjacency, flips)).detach()))

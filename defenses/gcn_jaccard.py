@@ -13,7 +13,7 @@ from elrdgl.core.fitted import Fitted
 from elrdgl.core.settings import Settings, Share
 from elrdgl.core.view import View
 from elrdgl.errors import InputError
-from elrdgl.nn.gcn import GCNDefense, gcn_normalised
+from elrdgl.nn.gcn import GCNDefense, Normalised, gcn_normalised
 from elrdgl.sparse.matrix import Operator, SparseMatrix
 from elrdgl.sparse.similarity import pair_dots
 
@@ -56,8 +56,8 @@ class GCNJaccard(GCNDefense):
 
     def relax(self, view: View, fitted: Fitted, retrain: bool = False) -> Relaxation:
         """The filter does not depend on the edges, so this is exact."""
-        classifier = self.restore(view, fitted)
-        return lambda adjacency: classifier.on(self._filtered(view, adjacency))
+        respond, ones = self.response(view, fitted, retrain), view.adjacency.ones()
+        return lambda adjacency: respond(Normalised(self._filtered(view, adjacency), ones))
 
     def learn(self, view: View, seed: int) -> Fitted:
         similarity = jaccard(view.feature_matrix, view.adjacency.pairs)

@@ -83,8 +83,8 @@ class GCNSVD(GCNDefense):
 
     def relax(self, view: View, fitted: Fitted, retrain: bool = False) -> Relaxation:
         """The SVD is stood in for by subspace iteration, which goes on from one call to the next."""
-        classifier = self.restore(view, fitted)
-        basis = classifier.adjacency.adjacency.right
+        respond = self.response(view, fitted, retrain)
+        basis = LowRank.of(view.adjacency, self.rank).right
 
         def logits(adjacency: SparseMatrix) -> Tensor:
             nonlocal basis
@@ -92,7 +92,7 @@ class GCNSVD(GCNDefense):
             for _ in range(_TRACKING_STEPS):
                 basis = torch.linalg.qr(adjacency @ (adjacency @ basis)).Q
             factors = LowRank(basis @ (basis.T @ (adjacency @ basis)), basis)
-            return classifier.model(Normalised(factors, adjacency.ones()), view.inputs)
+            return respond(Normalised(factors, adjacency.ones()))
 
         return logits
 

@@ -10,7 +10,7 @@ from elrdgl.core.graphs import reweighted, to_matrix
 from elrdgl.core.settings import Count, NonNegative, Settings
 from elrdgl.sparse.spectral import leading_eigenpairs, resolve_rank
 
-DEFAULT_RANK = 50
+DEFAULT_RANK = 64
 DEFAULT_EPSILON = 0.01
 MAX_EDGES = 30_000_000
 

@@ -1,9 +1,12 @@
 """The two-layer GCN (Kipf and Welling, 2017) that most defenses end in."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
+from torch.func import functional_call
+from torch.nn.functional import cross_entropy
 
 from elrdgl.core.fitted import Fitted
 from elrdgl.core.settings import BelowOne
@@ -11,6 +14,8 @@ from elrdgl.core.view import View
 from elrdgl.nn.layers import Dropout, MessageGraph, graph_conv
 from elrdgl.nn.training import Classifier, NeuralDefense
 from elrdgl.sparse.matrix import Features, Operator, SparseMatrix, inverse_power
+
+_UNROLLED_STEPS, _UNROLLED_RATE = 30, 1.0
 
 
 def gcn_normalised(adjacency: SparseMatrix) -> SparseMatrix:
@@ -51,16 +56,27 @@ class GCNModel(nn.Module):
         return self.classify(adjacency, self.embed(adjacency, features, noisy), noisy)
 
 
+def _unrolled(model: GCNModel, operator: Operator, view: View, weight_decay: float) -> Tensor:
+    """The logits after training by momentum SGD, differentiable through the training."""
+    weights, inputs = dict(model.named_parameters()), (operator, view.inputs)
+    speeds = dict.fromkeys(weights, view.adjacency.values.new_zeros(()))
+    for _ in range(_UNROLLED_STEPS):
+        logits = functional_call(model, weights, inputs)
+        loss = cross_entropy(logits[view.train], view.labels[view.train])
+        for name, gradient in zip(
+            speeds, torch.autograd.grad(loss, [*weights.values()], create_graph=True), strict=True
+        ):
+            speeds[name] = 0.9 * speeds[name] + gradient + weight_decay * weights[name]
+            weights[name] = weights[name] - _UNROLLED_RATE * speeds[name]
+    return functional_call(model, weights, inputs)
+
+
 class GCNClassifier(Classifier):
     """A ``GCNModel`` on a fixed graph."""
 
     def __init__(self, model: GCNModel, adjacency: Operator, features: Features) -> None:
         super().__init__()
         self.model, self.adjacency, self.features = model, adjacency, features
-
-    def on(self, adjacency: SparseMatrix) -> Tensor:
-        """The logits on another graph, differentiable in its weights."""
-        return self.model(Normalised(adjacency, adjacency.ones()), self.features)
 
     def encode(self) -> Tensor:
         return self.model.embed(self.adjacency, self.features)
@@ -82,6 +98,16 @@ class GCNDefense(NeuralDefense):
 
     def build(self, view: View, generator: torch.Generator) -> GCNClassifier:
         return GCNClassifier(GCNModel(self, view, generator), self.propagation(view), view.inputs)
+
+    def response(self, view: View, fitted: Fitted, retrain: bool) -> Callable[[Operator], Tensor]:
+        """The logits for a normalised operator: of the fitted GCN, or of one trained on it."""
+        model = GCNModel(self, view, torch.Generator(view.device).manual_seed(0))
+        if retrain:
+            return lambda operator: _unrolled(model, operator, view, self.weight_decay)
+        model.load_state_dict(
+            {name: fitted.weights[f"model.{name}"] for name in model.state_dict()}
+        )
+        return lambda operator: model.requires_grad_(False)(operator, view.inputs)
 
     def learn_on(self, propagation: Operator, view: View, seed: int) -> Fitted:
         """Train on an operator that the caller has made and normalised."""

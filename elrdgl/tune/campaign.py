@@ -92,7 +92,12 @@ def settings(plan: Plan, tuners: list[Tuner]) -> dict[str, Any]:
             continue
         cell, name = tuner.cells[0], tuner.dataset.name
         entry = plan.file.defenses[cell.label]
-        fixed = {key: value for key in ("use", "like", "params") if (value := getattr(entry, key))}
+        params = {key: value for key, value in entry.params.items() if key not in tuner.dimensions}
+        fixed = {
+            key: value
+            for key, value in (("use", entry.use), ("like", entry.like), ("params", params))
+            if value
+        }
         found = entry.per_dataset.get(name, {}) | tuner.winner.params
         graph = {cell.poisoning.label: {cell.poisoning.budget: found}}
         scope = (

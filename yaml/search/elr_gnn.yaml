@@ -6,7 +6,11 @@ seeds: [100, 101]
 attacks:
   mettack: {use: published_mettack, budgets: [0, 0.05, 0.1, 0.15, 0.2, 0.25]}
 defenses:
-  ELR-GNN: {use: elr_gnn}
+  ELR-GNN:
+    use: elr_gnn
+    # The first trial of each search.
+    params: {rank: 50, epsilon: 0.01, structure_lr: 0.03, lambda_sim: 1e-4, lambda_fr: 1e-3, hidden: 16,
+      input_dropout: 0, self_loops: true, straight_through: false}
 search:
   per: graph
   trials: 20

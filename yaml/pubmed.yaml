@@ -1,0 +1,11 @@
+title: PubMed under the published mettack graphs
+datasets: [pubmed]
+seeds: [0, 1, 2, 3, 4]
+attacks:
+  mettack: {use: published_mettack, budgets: [0, 0.05, 0.15, 0.25]}
+defenses:
+  MLP: {use: mlp}
+  GCN: {use: gcn}
+  GCN-Jaccard: {use: gcn_jaccard}
+  ELR-GNN: {use: elr_gnn}
+  ELR+: {use: elr_plus}
