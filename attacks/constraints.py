@@ -27,10 +27,8 @@ class DegreeTest:
 
     def allows(self, degrees: Tensor, first: Tensor, second: Tensor, step: Tensor | int) -> Tensor:
         """For flips that add ``step``, 1 or -1, to two nodes of degrees ``first`` and ``second``."""
-        first, second, step = torch.broadcast_tensors(
-            first, second, torch.as_tensor(step).to(first)
-        )
-        gained = [self._terms(degree + step) - self._terms(degree) for degree in (first, second)]
+        ends = (torch.broadcast_tensors(degree + step, degree) for degree in (first, second))
+        gained = [self._terms(after) - self._terms(before) for after, before in ends]
         now = self._terms(degrees).sum(-1)
         new = [now[part] + gained[0][part] + gained[1][part] for part in (0, 1)]
         both = [new[part] + self._original[part] for part in (0, 1)]

@@ -13,6 +13,7 @@ from torch.testing import assert_close
 
 import elrdgl
 from elrdgl.registry import attack_class, registered
+from elrdgl.sparse import torch_kernels
 from tests.helpers import with_other_test_labels, with_weights
 
 ATTACKS = [name for name in registered("attack") if not attack_class(name).stored]
@@ -21,8 +22,8 @@ DEFENSES = list(registered("defense"))
 
 def quick(get, name):
     """The method with its defaults, but for fewer steps."""
-    limits = {"epochs": 100, "steps": 10} | ({"lr": 0.01} if name.startswith("pro_gnn") else {})
-    method = get(name)
+    method = get(name, lr=0.01) if name.startswith("pro_gnn") else get(name)
+    limits = {"epochs": 100} if isinstance(method, elrdgl.Defense) else {"steps": 10}
     return replace(method, **{key: limit for key, limit in limits.items() if key in method.params})
 
 
@@ -150,3 +151,20 @@ def test_a_defense_copes_with_awkward_graphs(small, name):
                 defense.fit(graph)
         else:
             assert defense.fit(graph).logits.isfinite().all()
+
+
+@pytest.mark.parametrize("name", ATTACKS + DEFENSES)
+def test_a_method_stays_on_its_views_device(small, name, monkeypatch):
+    """What can be checked of the GPU path without one.
+
+    It takes the portable kernels, and a tensor made without a device lands on "meta" and fails.
+    """
+    monkeypatch.setattr("elrdgl.sparse.primitives._kernels", lambda *operands: torch_kernels)
+    method = quick(elrdgl.get_attack if name in ATTACKS else elrdgl.get_defense, name)
+    view = small.view(granted=small.split.test)
+    with torch.device("meta"):
+        if name in DEFENSES:
+            assert small.accuracy(method.learn(view, 0).predictions) > 50
+        else:
+            chosen = method.choose_flips(replace(view, test=view.test[:3]), 5, 0)
+            assert len(getattr(chosen, "edges", chosen)) > 0

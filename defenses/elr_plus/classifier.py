@@ -73,7 +73,7 @@ def logistic_regression(inputs: Tensor, targets: Tensor, weights: Tensor, ridge:
     preconditioned by it need no learning rate.
     """
     weighted = inputs.T * (weights / weights.sum())
-    identity = torch.eye(inputs.shape[1]).to(inputs)
+    identity = inputs.new_ones(inputs.shape[1]).diag()
     inverse = torch.linalg.inv(weighted @ inputs / 2 + ridge * identity)
     # Classes lie along the first axis, where torch's softmax is fastest.
     solution = ahead = inputs.new_zeros(targets.shape[1], inputs.shape[1])

@@ -61,6 +61,7 @@ def _class_hash(cls: type) -> str:
                 _plug_in_files[
                     "/".join(path.parts[-1 - module.count(".") - (path.stem == "__init__") :])
                 ] = path
+    seen["the caller"] = _digest("elrdgl.grid.tasks", Path(__file__).with_name("tasks.py"))[0]
     return fingerprint(cls.__module__, cls.__qualname__, seen, library_versions())
 
 

@@ -64,9 +64,11 @@ class AttackTask:
             return attack.perturb_many(
                 dataset, self.budgets, seed=seed, device=device, journal=journal
             )
-        return [
-            attack.perturb(dataset, budget, seed=seed, device=device) for budget in self.budgets
-        ]
+        made = {
+            size: attack.perturb(dataset, size, seed=seed, device=device)
+            for size in {*self.budgets}
+        }
+        return [made[size] for size in self.budgets]
 
 
 @dataclass(frozen=True)

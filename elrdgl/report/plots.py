@@ -11,6 +11,8 @@ from elrdgl.report.statistics import Score
 from elrdgl.report.summary import Panel
 
 _PANELS_PER_ROW = 3
+# Of tab20: the strong colours, then the pale ones, without the greys.
+_COLOURS = 0, 2, 4, 8, 10, 12, 18, 6, 16, 1, 3, 5, 9, 11, 13, 19, 7, 17
 
 
 def _plain(text: str) -> str:
@@ -21,9 +23,7 @@ def plot(panels: list[Panel], defenses: list[str], floors: set[str]) -> Figure:
     """One axis per dataset. ``defenses`` lists the whole grid's, so each keeps its colour."""
     columns, rows = min(len(panels), _PANELS_PER_ROW), ceil(len(panels) / _PANELS_PER_ROW)
     figure = Figure((3.3 * columns + 1.7, 3.1 * rows + 0.3), layout="constrained")
-    palette = [
-        matplotlib.color_sequences["tab20"][index] for index in (*range(0, 20, 2), *range(1, 20, 2))
-    ]
+    palette = [matplotlib.color_sequences["tab20"][index] for index in _COLOURS]
     styles = dict(
         zip(defenses, zip(cycle(palette), cycle("osD^vP<X>*h"), strict=False), strict=False)
     )

@@ -30,8 +30,12 @@ class SparseMatrix:
     def from_scipy(cls, matrix: sp.sparray, layout: Layout = Layout.PLAIN) -> Self:
         """A copy of ``matrix``; for the symmetric layout, of its upper triangle."""
         rows = sp.csr_array(sp.triu(matrix) if layout is Layout.SYMMETRIC else matrix)
-        offsets, columns = (torch.tensor(part).long() for part in (rows.indptr, rows.indices))
-        return cls(Pattern(offsets, columns, rows.shape), torch.tensor(rows.data), layout)
+        offsets, columns = (
+            torch.from_numpy(part.astype(np.int64)) for part in (rows.indptr, rows.indices)
+        )
+        return cls(
+            Pattern(offsets, columns, rows.shape), torch.from_numpy(rows.data.copy()), layout
+        )
 
     @classmethod
     def symmetric(cls, pairs: Tensor, values: Tensor, size: int) -> Self:

@@ -83,7 +83,7 @@ def test_the_adaptive_attack_goes_through_the_defense(small, name):
         attacked = small.perturbed(attack.perturb(small, 0.2)).view()
         return small.accuracy(defense.infer(view, fitted, attacked).argmax(1))
 
-    adaptive = elrdgl.get_attack("adaptive", mode="evasion", steps=20).against(defense)
+    adaptive = elrdgl.get_attack("adaptive", mode="evasion", steps=60).against(defense)
     assert adaptive.victim == defense
     assert score(adaptive) < score(elrdgl.get_attack("random")) - 5
 

@@ -1,6 +1,6 @@
 # One setting per dataset for Figure 3: the defaults against three winners from Table I.
 #   elrdgl tune yaml/search/elr_gnn_random.yaml --out yaml/settings/elr_gnn_random.yaml
-include: elr_gnn.yaml
+include: elr_gnn_wide.yaml
 seeds: [100]
 attacks:
   mettack: false

@@ -1,6 +1,6 @@
 # ELR-GNN's settings for each graph of Table I. The equations stay as printed; what the paper
 # leaves open is searched. docs/elr-gnn.md explains the readings.
-#   elrdgl tune yaml/search/elr_gnn.yaml --out yaml/settings/elr_gnn.yaml
+#   elrdgl tune yaml/search/elr_gnn_wide.yaml --out yaml/settings/elr_gnn_wide.yaml
 include: ../benchmark.yaml
 seeds: [100, 101]
 attacks:
