@@ -1,6 +1,7 @@
 """Replaces the graph by its best approximation of low rank."""
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import dgl
 import torch
@@ -75,8 +76,8 @@ class GCNSVD(GCNDefense):
 
     rank: Count | None = None
 
-    def check(self, view: View) -> None:
-        resolve_rank(self.rank, _DEFAULT_RANK, view.num_nodes)
+    def resolved(self, view: View) -> Self:
+        return replace(self, rank=resolve_rank(self.rank, _DEFAULT_RANK, view.num_nodes))
 
     def propagation(self, view: View) -> Operator:
         return Normalised(LowRank.of(view.adjacency, self.rank), view.adjacency.ones())

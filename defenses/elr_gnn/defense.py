@@ -1,7 +1,7 @@
 """Equations 8 to 11: the estimate and a GCN, learned together."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import torch
 from torch import Tensor
@@ -75,11 +75,7 @@ class ELRGNN(GCNDefense):
     squared_norms: bool = True
     straight_through: bool | None = None
 
-    def check(self, view: View) -> None:
-        self.resolved(view)
-
-    def resolved(self, view: View) -> "ELRGNN":
-        """These settings with no None left among them."""
+    def resolved(self, view: View) -> Self:
         defaults = _WITH_FEATURES if view.has_features else _WITHOUT_FEATURES
         unset = {name: value for name, value in defaults.items() if getattr(self, name) is None}
         unset["rank"] = resolve_rank(self.rank, defaults["rank"], view.num_nodes)

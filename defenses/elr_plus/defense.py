@@ -1,14 +1,15 @@
 """The candidates, and the vote among them on validation nodes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
 
 from defenses.elr_plus.classifier import Smoothing, self_train
 from defenses.elr_plus.embedding import (
+    DEFAULT_RANK,
     feature_embedding,
     structure_basis,
     structure_embedding,
@@ -21,6 +22,7 @@ from elrdgl.core.settings import Count, Whole
 from elrdgl.core.view import View
 from elrdgl.progress import track
 from elrdgl.sparse.matrix import SparseMatrix
+from elrdgl.sparse.spectral import resolve_rank
 
 # Whether trust weighs the edges, and PageRank's teleport probability.
 _SMOOTHINGS = (True, 0.1), (True, 0.3), (False, 0.0), (False, 0.1), (False, 1.0)
@@ -43,27 +45,23 @@ class _Evidence:
 
     def __init__(self, settings: "ELRPlus", view: View, seed: int) -> None:
         generator = torch.Generator(view.device).manual_seed(seed)
-        self.settings = settings
+        self.settings, rank = settings, settings.rank or DEFAULT_RANK
         self.unit = view.adjacency.values.mean()
         self.labelled = torch.zeros_like(view.labels, dtype=torch.bool)
         self.labelled[view.train] = settings.distrust_labelled
         self.strangers = torch.randperm(view.num_nodes, generator=generator, device=view.device)
         self.sources: list[tuple[Tensor, bool]] = []  # with whether it is a basis of the graph's
         if view.feature_matrix is not None:
-            self.sources.append(
-                (feature_embedding(view.feature_matrix, settings.rank, generator), False)
-            )
+            self.sources.append((feature_embedding(view.feature_matrix, rank, generator), False))
         if view.feature_matrix is None or view.feature_matrix.shape[1] < _FEW_FEATURES:
-            ranks = {min(each * view.num_classes, settings.rank) for each in _VECTORS_PER_CLASS}
+            ranks = {min(each * view.num_classes, rank) for each in _VECTORS_PER_CLASS}
             basis = structure_basis(structure_matrix(view.adjacency, self.labelled), max(ranks))
-            self.sources += [(basis[:, :rank], True) for rank in sorted(ranks)]
+            self.sources += [(basis[:, :width], True) for width in sorted(ranks)]
 
     def read(self, adjacency: SparseMatrix, source: int) -> tuple[Tensor, SparseMatrix, Tensor]:
         """The embedding, the graph in units of edges, and the trust in each edge."""
-        adjacency, (embedding, is_basis) = (
-            adjacency.with_values(adjacency.values / self.unit),
-            self.sources[source],
-        )
+        adjacency = adjacency.with_values(adjacency.values / self.unit)
+        embedding, is_basis = self.sources[source]
         if is_basis:
             embedding = structure_embedding(structure_matrix(adjacency, self.labelled), embedding)
         if not self.settings.use_trust:
@@ -94,11 +92,15 @@ class ELRPlus(Defense):
         use_trust, distrust_labelled, self_training, allow_reversal: switches for the ablation.
     """
 
-    rank: Count = 256
+    rank: Count | None = None
     use_trust: bool = True
     distrust_labelled: bool = True
     self_training: Whole = 2
     allow_reversal: bool = True
+
+    def resolved(self, view: View) -> Self:
+        rank = self.rank or min(DEFAULT_RANK, view.num_nodes)
+        return replace(self, rank=resolve_rank(rank, DEFAULT_RANK, view.num_nodes))
 
     def learn(self, view: View, seed: int) -> Fitted:
         evidence = _Evidence(self, view, seed)
@@ -128,7 +130,7 @@ class ELRPlus(Defense):
         hits = torch.stack(
             [(own[view.val].argmax(1) == view.labels[view.val]).sum() for own in outputs]
         )
-        # A gap of a quarter of the sampling error in the hits, at most, costs a factor of e.
+        # The standard error of the hits is at most sqrt(n) / 2; a quarter of it costs a factor e.
         votes = ((hits - hits.max()) / (len(view.val) ** 0.5 / 8)).exp()
         votes = votes * (votes > _NEGLIGIBLE_VOTE)
         trust, voters = trusts[int(votes.argmax())], votes.nonzero()[:, 0].tolist()

@@ -10,6 +10,7 @@ from elrdgl.sparse.matrix import Features, SparseMatrix
 from elrdgl.sparse.similarity import unit_rows
 from elrdgl.sparse.spectral import leading_eigenpairs
 
+DEFAULT_RANK = 256
 _POWER_STEPS = 4
 _SPARE_COLUMNS = 32
 _WORDS_BELOW_DENSITY = 0.5

@@ -10,6 +10,7 @@ from torch.linalg import vecdot
 from torch.nn.functional import normalize
 
 from defenses.elr_plus.embedding import (
+    DEFAULT_RANK,
     feature_embedding,
     structure_basis,
     structure_embedding,
@@ -99,7 +100,7 @@ class TrustWeights(Settings, dgl.BaseTransform):
     Without features it judges by ``communities`` leading eigenvectors.
     """
 
-    rank: Count = 256
+    rank: Count = DEFAULT_RANK
     communities: Count = 8
     seed: Whole = 0
 

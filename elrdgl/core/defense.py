@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import torch
 from torch import Tensor
@@ -45,8 +45,13 @@ class Defense(Settings, ABC):
             f"{type(self).__name__} predicts only on the graph it learned from."
         )
 
+    def resolved(self, view: View) -> Self:
+        """This defense with the defaults that depend on the graph filled in."""
+        return self
+
     def check(self, view: View) -> None:
         """Raise an ``InputError`` if this defense cannot run on ``view``. It must be quick."""
+        self.resolved(view)
         if self.needs_features and not view.has_features:
             raise NotApplicableError(f"{type(self).__name__} needs node features; there are none.")
 

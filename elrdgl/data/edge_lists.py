@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from elrdgl.data.raw import RawGraph
-from elrdgl.data.table import Table, plain_name, read_table
+from elrdgl.data.table import HEADER_WITHIN, Table, plain_name, read_table
 from elrdgl.errors import InputError
 
 _SOURCE = "source|src|from|start|head|citing|sender|follower|origin|user|u"
@@ -57,12 +57,8 @@ def read_edge_list(path: Path, listed: set[str], notes: list[str]) -> RawGraph:
     if whole.width < 2:
         raise InputError(f"{path}: it has one column, but an edge needs two node ids.")
     # Nodes may themselves be called u and v, or node1 and node2.
-    uses = pd.Series(whole.cells[:, :2].ravel()).value_counts()
-    nodes = {
-        plain_name(name)
-        for name in whole.cells[:20, :2].ravel()
-        if uses[name] > 1 or name in listed
-    }
+    nodes = whole.recurring(lambda name: any(end.fullmatch(name) for end in (*_ENDS, _NUMBERED)))
+    nodes |= {plain_name(name) for name in listed.intersection(whole.cells[:HEADER_WITHIN].flat)}
     table = whole.find_header(
         lambda names: any(names[end] not in nodes for end in _end_columns(names)), notes
     )

@@ -45,6 +45,7 @@ class ByNode:
     path: Path
     ids: np.ndarray
     values: Any
+    column: str = ""
 
 
 def look_alike(names: Iterable[str]) -> tuple[str, str] | None:
@@ -64,14 +65,13 @@ def _id_column(table: Table) -> int:
 def _read(path: Path, known: Collection[str], notes: list[str]) -> Table:
     """A table with its header found. ``known`` are the ids that the graph has."""
 
-    def is_header(names: list[str]) -> bool:
-        return bool(set(names) & {*_ID_NAMES}) and len(set(names) - {""}) > 1
-
     table = read_table(path)
     if table.width < 2:
         raise InputError(f"{path}: it has one column, but needs node ids and their values.")
-    if table.cells[0, 0] not in known or table.cells[0, 0] in _ID_NAMES:
-        table = table.find_header(is_header, notes)
+    # "user" may be a class as well as the name of a column; a class recurs.
+    names = {*_ID_NAMES} - table.recurring(_ID_NAMES.__contains__)
+    if table.cells[0, 0] not in known or table.cells[0, 0] in names:
+        table = table.find_header(lambda row: not names.isdisjoint(row), notes)
     first, rest = table.cells[0], table.cells[1:]
     if not table.header and len(rest) and first[0] not in known and first[-1] not in rest[:, -1]:
         is_data = re.fullmatch(r"[-+\d.]+", first[0]) and re.fullmatch(r"[-+\d.]+", rest[0, 0])
@@ -169,25 +169,22 @@ def read_labels(
         )
     rows = _once_each(table, ids, classes)
     has_features = not table.header and table.width > 2
+    if has_features:
+        notes.append(f"{path.name}: read as an id, then features, then a label in the last column")
     features = _wide(table.columns(range(table.width - 1)), notes) if has_features else None
-    return ByNode(path, ids[rows], classes[rows]), features
+    return ByNode(
+        path, ids[rows], classes[rows], table.header[column] if table.header else ""
+    ), features
 
 
 def read_features(
-    path: Path,
-    known: Collection[str],
-    labels_file: Path | None,
-    attribute: str | None,
-    notes: list[str],
+    path: Path, known: Collection[str], label_column: str, notes: list[str]
 ) -> ByNode:
+    """``label_column`` is the name of the labels in their own file; they are no feature."""
     if path.suffix.lower() == ".json":
         return _from_json(path)
     table = _read(path, known, notes)
-    # Labels must not get in among the features.
-    labels = table.named([plain_name(attribute or "label"), "label", "class", "target"])
-    if labels_file and labels_file.samefile(path):
-        labels.append(_label_column(table, attribute))
-    if labels:
+    if labels := table.named({plain_name(label_column), "label", "class", "target"} - {""}):
         notes.append(f"{path.name}: its column of labels is not used as a feature")
         table = table.columns(column for column in range(table.width) if column not in labels)
     node, names = _id_column(table), table.named(_FEATURE_NAMES)

@@ -94,7 +94,8 @@ def read_source(
         raw.labels = labels
     if isinstance(features, Path):
         if not (feature_table and labels_file and labels_file.samefile(features)):
-            feature_table = read_features(features, known, labels_file, attribute, raw.notes)
+            column = label_table.column if label_table else attribute or ""
+            feature_table = read_features(features, known, column, raw.notes)
     elif features is not None and not (feature_table := by_node(features)):
         raw.features = features
     if is_list or label_table or feature_table:

@@ -56,13 +56,24 @@ class Table:
         if not len(cells):
             raise InputError(f"{self.path}: there are no rows below the header. Export it again.")
         table = replace(self, cells=cells, lines=self.lines[row + 1 :])
-        table = replace(table, header=tuple(names)) if is_header else table
+        if is_header:  # files that were joined end to end repeat it
+            data = (cells != names).any(1)
+            table = replace(table, cells=cells[data], lines=table.lines[data], header=tuple(names))
         return table.columns(np.flatnonzero((cells != "").any(0) | (is_header & (names != ""))))
 
     def columns(self, kept: Iterable[int]) -> "Table":
         kept = list(kept)
         header = tuple(self.header[column] for column in kept) if self.header else ()
         return replace(self, cells=self.cells[:, kept], header=header)
+
+    def recurring(self, matters: Callable[[str], bool]) -> set[str]:
+        """The plain names in the top rows that also stand in a different row, and so are data."""
+        found = set()
+        for cell in {cell for cell in self.cells[:HEADER_WITHIN].flat if matters(plain_name(cell))}:
+            rows = self.cells[(self.cells == cell).any(1)]
+            if (rows != rows[0]).any():
+                found.add(plain_name(cell))
+        return found
 
     def find_header(self, recognise: Callable[[list[str]], bool], notes: list[str]) -> "Table":
         """The table below the first row that ``recognise`` takes for its header, if any.

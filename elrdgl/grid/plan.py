@@ -227,12 +227,13 @@ def make_plan(path: Path, file: GridFile, data: Path | None, device: str, only: 
             if not selection.has("defense", label):
                 continue
             defense, skipped = defenses.get(label, name, poisoning.label, poisoning.budget), None
-            aimed = poisoning.attack.against(defense)
-            own = poisoning if aimed is poisoning.attack else replace(poisoning, attack=aimed)
+            own = poisoning
             with located(f"{place(label, path)}: {label} on {name}"):
                 try:
                     defense.check(views[name])
-                    if own is not poisoning:
+                    defense = defense.resolved(views[name])
+                    if (aimed := poisoning.attack.against(defense)) is not poisoning.attack:
+                        own = replace(poisoning, attack=aimed)
                         aimed.check(own.dataset, own.budget)
                 except NotApplicableError as error:
                     skipped = str(error)

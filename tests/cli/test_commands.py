@@ -53,7 +53,7 @@ def test_defend_never_writes_over_its_input(cli, own_files):
 @pytest.mark.parametrize(
     ("options", "status", "message"),
     [
-        (["--defense", "elr_gnn", "--param", "rank=500"], 2, "Lower the rank"),
+        (["--param", "rank=500"], 2, "Lower the rank"),
         (["--defense", "gcn", "--param", "lr"], 2, "key=value"),
         (["--defense", "gcn", "--param", "lr=1e30"], 1, "diverged"),
     ],

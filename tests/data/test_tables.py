@@ -59,6 +59,7 @@ FORMS = {
     "comments": lambda text: "# Nodes: 4\n% more\n" + text,
     "capitals": lambda text: text.replace(text.splitlines()[0], text.splitlines()[0].upper()),
     "decomposed accents": lambda text: text.replace("é", "e\u0301"),
+    "joined twice": lambda text: text + text,
     "no header": lambda text: text.split("\n", 1)[1],
     "row numbers": lambda text: "".join(
         f"{n - 1 if n else ''},{line}\n" for n, line in enumerate(text.splitlines())
@@ -108,6 +109,15 @@ def test_linqs_snap_and_networkx_styles():
     )
     lists = load(features=json.dumps({"ann": [10**15, 3], "bob": [3], "cy": []}), suffix="json")
     assert lists.features.toarray().tolist() == [[1, 1], [1, 0], [0, 0], [0, 0]]
+
+
+def test_a_class_named_like_a_column_is_data_and_never_a_feature():
+    labels = "account,kind\nann,user\nbob,user\ncy,bot\ndée,bot\n"
+    features = "node,a,kind,b\nann,1,0,0\nbob,0.5,0,1\ncy,0,1,2\ndée,3,1,0\n"
+    assert content(load(labels=labels, features=features))[1:3] == (
+        ["user", "user", "bot", "bot"],
+        content(load())[2],
+    )
 
 
 def test_the_rules_are_applied_and_reported():

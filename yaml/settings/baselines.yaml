@@ -8,7 +8,7 @@ defenses:
   GCN-SVD:
     use: gcn_svd
     per_dataset:
-      cora: {rank: null}
+      cora: {rank: 50}
       citeseer: {rank: 10}
       polblogs: {rank: 100}
   SimP-GCN:
