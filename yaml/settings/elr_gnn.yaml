@@ -1,2 +1,2 @@
-# ELR-GNN's settings for each graph of Table I: the wide search's, then the narrow one's.
-include: [elr_gnn_wide.yaml, elr_gnn_narrow.yaml]
+# ELR-GNN's settings for each graph of Table I. Each round of search overrides the one before it.
+include: [elr_gnn_wide.yaml, elr_gnn_narrow.yaml, elr_gnn_dropout.yaml]
