@@ -1,7 +1,7 @@
 """One timing of DeepRobust 0.2.11: ``python -m benchmarks.peer CASE DATASET``.
 
 It runs in an environment of its own, without elrdgl, and reads ``$ELRDGL_DATA``. Imports, loading
-and the training of surrogates are not timed. Slow loops run for a few steps and are divided.
+and the training of surrogates are not timed. Slow loops run for a few steps and are scaled.
 """
 
 import contextlib
@@ -12,9 +12,10 @@ import sys
 import tempfile
 import warnings
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from types import SimpleNamespace
-from unittest.mock import MagicMock
+from unittest.mock import MagicMock, patch
 
 import numpy as np
 import scipy.sparse as sp
@@ -31,6 +32,13 @@ for absent in ("torch_sparse", "torch_scatter"):
 from deeprobust.graph import data, defense, global_attack, targeted_attack, utils  # noqa: E402
 
 FOLDER = Path(os.environ["ELRDGL_DATA"]).absolute()
+
+
+def first_steps(cls: type, count: int):
+    """Cut short the loop that a class shows a progress bar for."""
+    return patch.object(
+        sys.modules[cls.__module__], "tqdm", lambda steps, **_: islice(steps, count)
+    )
 
 
 def time_defense(case: str, graph, sizes: dict) -> float:
@@ -92,11 +100,18 @@ def time_attack(case: str, graph, sizes: dict) -> float:
         )
         attack.random_sample = lambda *arguments: None  # the final rounding is not a step
         inputs = features, adjacency, labels, train, edges // 20
-        return seconds(lambda: attack.attack(*inputs, epochs=5)) / 5
-    cls = global_attack.Metattack if case == "mettack" else global_attack.MetaApprox
-    attack, flips = cls(model, nodes, features.shape, lambda_=0), 2 if case == "mettack" else 1
+        with first_steps(type(attack), 3):
+            return seconds(lambda: attack.attack(*inputs)) / 3
+    if case == "integrated_gradients":
+        attack = targeted_attack.IGAttack(model, nodes, attack_features=False)
+        with first_steps(type(attack), 1):  # it scores each of the target's pairs in turn
+            return seconds(lambda: attack.attack(*sparse, train, 0, 5, steps=20)) * nodes
     inputs = graph.features, adjacency, labels, train, np.union1d(graph.idx_val, graph.idx_test)
-    return seconds(lambda: attack.attack(*inputs, flips, ll_constraint=False)) / flips
+    if case == "mettack":
+        attack = global_attack.Metattack(model, nodes, features.shape, lambda_=0)
+        return seconds(lambda: attack.attack(*inputs, 2, ll_constraint=False)) / 2
+    attack = global_attack.MetaApprox(model, nodes, features.shape, lambda_=0, train_iters=5)
+    return seconds(lambda: attack.attack(*inputs, 1, ll_constraint=False)) * 100 / 5
 
 
 def time_case(case: str, dataset: str) -> float:

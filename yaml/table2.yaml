@@ -5,7 +5,11 @@ attacks:
   mettack: {use: published_mettack, budgets: [0.25]}
 defenses:
   Pro-GNN-fs: false
-  GCN-SVD: {use: gcn_svd, params: {epochs: 1000}}
+  GCN-SVD:  # with ELR-GNN's ranks, as in the paper
+    use: gcn_svd
+    params: {epochs: 1000, rank: 128}
+    per_dataset:
+      polblogs: {rank: 12}
   # Ten epochs, timed and scaled up. Remove `epochs` and `extrapolate_to` for the accuracy too.
   Pro-GNN:
     params: {epochs: 10}

@@ -151,7 +151,9 @@ class ELRGNN(GCNDefense):
                 adam.step(gradients)
             else:
                 adam.minimise(supervisor.loss(model(fixed, features, noisy=True)))
-                logits = model(estimate, features)
+                # Frozen, the weights spare the backward pass a product.
+                logits = model.requires_grad_(False)(estimate, features)
+                model.requires_grad_(True)
                 supervisor.judge(logits)
                 (gradient,) = torch.autograd.grad(supervisor.loss(logits) + penalty, vectors)
             sgd.step(gradient)
