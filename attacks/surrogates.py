@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 
 from elrdgl.core.view import HIDDEN, View
 from elrdgl.nn.gcn import GCNDefense, GCNModel, gcn_normalised
 from elrdgl.nn.layers import glorot
+from elrdgl.nn.optim import Adam
 from elrdgl.nn.training import Classifier, NeuralDefense
 
 
@@ -35,6 +37,15 @@ def train_linear(view: View, seed: int) -> tuple[Tensor, Tensor]:
     """W (features, classes) and the logits of ``A^2 X W``: a GCN without ReLU, bias or dropout."""
     fitted = _LinearGCN(weight_decay=0, patience=30).learn(view, seed)
     return fitted.weights["first"] @ fitted.weights["second"], fitted.logits
+
+
+def train_linear_fully(view: View, seed: int) -> Tensor:
+    """The same W after 200 epochs. Validation would stop at about the tenth, which attacks worse."""
+    model = _Linear(view, 16, torch.Generator(view.device).manual_seed(seed))
+    optimiser = Adam(model.parameters(), lr=0.01)
+    for _ in range(200):
+        optimiser.minimise(cross_entropy(model.encode()[view.train], view.labels[view.train]))
+    return (model.first @ model.second).detach()
 
 
 def train_gcn(view: View, seed: int) -> tuple[GCNModel, Tensor]:

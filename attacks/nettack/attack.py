@@ -10,7 +10,7 @@ from torch import Tensor
 from attacks.constraints import DegreeTest, keeps_connected
 from attacks.nettack.features import BinaryFeatures
 from attacks.nettack.scores import TargetLogits
-from attacks.surrogates import train_linear
+from attacks.surrogates import train_linear_fully
 from attacks.targets import State, Strike, TargetByTarget
 from elrdgl.core.dataset import Dataset
 from elrdgl.core.settings import Whole
@@ -51,7 +51,7 @@ class Nettack(TargetByTarget):
 class _Attacker:
     def __init__(self, settings: Nettack, view: View, seed: int) -> None:
         self.settings, self.labels, self.seed = settings, view.labels, seed
-        self.weights = train_linear(view, seed)[0]
+        self.weights = train_linear_fully(view, seed)
         self.messages = view.inputs @ self.weights
         self.clean_features = view.feature_matrix
         self.features = (

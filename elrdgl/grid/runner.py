@@ -19,6 +19,7 @@ from elrdgl.grid.tasks import AttackTask, FitTask
 from elrdgl.grid.workers import Failure, Task, WorkerLost, Workers
 
 _ATTACKS_FIRST = -1
+_ATTACK = "attack: "
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ class Runner:
         self._queue(
             _ATTACKS_FIRST,
             f"{label} on {name}",
-            f"attack {label}",
+            _ATTACK + label,
             lambda: AttackTask.of(group),
             finish,
         )
@@ -157,11 +158,12 @@ class Runner:
                 yield []
 
     def seconds_left(self, capacity: int) -> float | None:
-        """An estimate from the jobs of each kind so far; None before the first has finished."""
+        """An estimate from the jobs of each kind so far; None before the first fit has finished."""
         means = {kind: sum(times) / len(times) for kind, times in self.seconds.items()}
-        if not means:
+        fits = [mean for kind, mean in means.items() if not kind.startswith(_ATTACK)]
+        if not fits:
             return None
-        typical, now = sum(means.values()) / len(means), time.monotonic()
+        typical, now = sum(fits) / len(fits), time.monotonic()
         kinds = [job.kind for job in self.queued]
         kinds += [cell.label for cells in self._awaiting_attack.values() for cell in cells]
         waiting = sum(means.get(kind, typical) for kind in kinds)

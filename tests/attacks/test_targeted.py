@@ -12,7 +12,7 @@ import elrdgl
 from attacks.integrated_gradients import IntegratedGradients
 from attacks.nettack import Nettack
 from attacks.nettack.scores import TargetLogits
-from attacks.surrogates import margins, train_gcn, train_linear
+from attacks.surrogates import margins, train_gcn, train_linear_fully
 from tests.attacks.references import degree_ratio
 from tests.helpers import dense_normalised, generator, random_graph
 
@@ -48,7 +48,7 @@ def test_nettack_scores_equal_brute_force(seed, attacker, weighted):
 def test_nettack_is_the_greedy_search_over_allowed_flips(small, structure):
     target = small.split.test[3:4]
     view = replace(small.view(granted=target), test=torch.tensor(target))
-    node, weights = int(target[0]), train_linear(view, 0)[0]
+    node, weights = int(target[0]), train_linear_fully(view, 0)
     adjacency, features = view.adjacency.to_dense(), view.features.clone()
     degrees, own = adjacency.sum(1), features[node].clone()
     together = (features.T @ features > 0).float().fill_diagonal_(0)
