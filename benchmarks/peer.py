@@ -102,10 +102,6 @@ def time_attack(case: str, graph, sizes: dict) -> float:
         inputs = features, adjacency, labels, train, edges // 20
         with first_steps(type(attack), 3):
             return seconds(lambda: attack.attack(*inputs)) / 3
-    if case == "integrated_gradients":
-        attack = targeted_attack.IGAttack(model, nodes, attack_features=False)
-        with first_steps(type(attack), 1):  # it scores each of the target's pairs in turn
-            return seconds(lambda: attack.attack(*sparse, train, 0, 5, steps=20)) * nodes
     inputs = graph.features, adjacency, labels, train, np.union1d(graph.idx_val, graph.idx_test)
     if case == "mettack":
         attack = global_attack.Metattack(model, nodes, features.shape, lambda_=0)

@@ -24,7 +24,7 @@ CASES = {
     **{name: ("attack", ("cora",), name) for name in ("random", "dice")},
     **{name: ("step", ("cora",), name) for name in ("pgd", "minmax")},
     "prbcd": ("step", ("cora",), None),
-    "integrated_gradients": ("target", ("cora",), "integrated_gradients"),
+    "integrated_gradients": ("target", ("cora",), None),
 }
 
 

@@ -94,9 +94,8 @@ class Attack(Settings, ABC):
             if targets is not None:
                 view = replace(view, test=torch.tensor(targets, device=device))
             chosen = self.choose_flips(view, count, own_seed) if count else no_pairs()
-        return replace(
-            self._checked(dataset, chosen, count, targets), seconds=time.perf_counter() - started
-        )
+        seconds = time.perf_counter() - started if count else 0.0
+        return replace(self._checked(dataset, chosen, count, targets), seconds=seconds)
 
     def _checked(
         self, dataset: Dataset, chosen: Pairs | Flips, count: int, targets: np.ndarray | None = None
