@@ -58,7 +58,8 @@ class GCNModel(nn.Module):
 
 def _unrolled(model: GCNModel, operator: Operator, view: View, weight_decay: float) -> Tensor:
     """The logits after training by momentum SGD, differentiable through the training."""
-    weights, inputs = dict(model.named_parameters()), (operator, view.inputs)
+    weights: dict[str, Tensor] = dict(model.named_parameters())
+    inputs = operator, view.inputs
     speeds = dict.fromkeys(weights, view.adjacency.values.new_zeros(()))
     for _ in range(_UNROLLED_STEPS):
         logits = functional_call(model, weights, inputs)
