@@ -49,6 +49,10 @@ class ELRGNN(GCNDefense):
     U_d (nodes, rank) for ``L_CE + lambda_sim ||A - B||^2 + lambda_fr ||Lambda||^2``.
 
     A setting that is None takes its default for a graph with features, or for one without.
+
+    Attributes:
+        landmarks: if set, an approximation: a pair is kept only if one of its nodes has one of
+            so many longest rows of Lambda. Time and memory are then linear in the nodes.
     """
 
     rank: Count | None = None
@@ -60,6 +64,7 @@ class ELRGNN(GCNDefense):
     input_dropout: BelowOne = 0.5
     epochs: Count = 1000
     max_edges: Count = MAX_EDGES
+    landmarks: Count | None = None
 
     # The five ablations of Table III.
     use_sim: bool = True
@@ -89,7 +94,7 @@ class ELRGNN(GCNDefense):
         return vectors.requires_grad_(), values.abs().sqrt()
 
     def pruner(self) -> Pruner:
-        return Pruner(self.prune * (self.epsilon or 0.0), self.max_edges)
+        return Pruner(self.prune * (self.epsilon or 0.0), self.max_edges, self.landmarks)
 
     def estimate(
         self, factor: Tensor, adjacency: SparseMatrix, pruner: Pruner

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from elrdgl.errors import FitError
 from elrdgl.sparse.matrix import SparseMatrix
@@ -46,10 +47,13 @@ class _Candidates:
 
 
 class Pruner:
-    """Finds the entries of ``factor @ factor.T``, off the diagonal, that reach ``epsilon``."""
+    """Finds the entries of ``factor @ factor.T``, off the diagonal, that reach ``epsilon``.
 
-    def __init__(self, epsilon: float, max_edges: int) -> None:
-        self.epsilon, self.max_edges = epsilon, max_edges
+    With ``landmarks`` it finds only those with an end among so many of the longest rows.
+    """
+
+    def __init__(self, epsilon: float, max_edges: int, landmarks: int | None = None) -> None:
+        self.epsilon, self.max_edges, self.landmarks = epsilon, max_edges, landmarks
         self.scans = 0
         self._scan_cost = self._kept = 0
         self._horizon = 8.0  # a radius is this many steps at the row's current speed
@@ -81,7 +85,8 @@ class Pruner:
             self._horizon *= 1.5 if old.wasted < self._scan_cost else 1 / 1.5
             self._horizon = min(max(self._horizon, 2), 1000)
             self._candidates = None
-        if self._previous is None or self._kept * _CANDIDATE_COST > 0.7 * self._scan_cost:
+        scans_are_cheap = self.landmarks or self._kept * _CANDIDATE_COST > 0.7 * self._scan_cost
+        if self._previous is None or scans_are_cheap:
             return None
         speeds = (rows - self._previous).norm(dim=1)
         radii, norms = self._horizon * (speeds + speeds.mean()), rows.norm(dim=1)
@@ -101,19 +106,18 @@ class Pruner:
         """Each pair once, for a symmetric ``left @ right.T`` that ``bounds bounds^T`` bounds."""
         self.scans += 1
         size = len(left)
-        after = torch.arange(1, size + 1, device=left.device)
-        # With long rows first, each row needs only the columns up to some point.
-        negated, order = (-bounds).sort(stable=True)
-        needed = self.epsilon / -negated.clamp(max=-1e-30)
-        ends = torch.searchsorted(negated, -needed, right=True).maximum(after)
-        self._scan_cost = int((ends - after).sum())
-        if 4 * self._scan_cost > size * size:  # that would spare under half of the pairs
+        ascending, order = bounds.sort(stable=True)
+        # Of two rows, the shorter holds the pair. The few long rows are then the columns of nearly
+        # all pairs, and stay in the processor's cache, here and in every product that follows.
+        starts = torch.searchsorted(ascending, self.epsilon / bounds.clamp(min=1e-30))
+        starts = starts.maximum(order.argsort() + 1).clamp_(min=size - (self.landmarks or size))
+        # Rows are scanned in fours.
+        self._scan_cost = 4 * int(pad(size - starts, (0, -size % 4)).view(-1, 4).amax(1).sum())
+        if 2 * self._scan_cost > size * size and not self.landmarks:
             self._scan_cost = size * (size - 1) // 2
             return scan(left, right, self.epsilon, limit)
-        if not (found := scan(left[order], right[order], self.epsilon, limit, ends)):
-            return None
-        pattern, entries = found[0].take_rows(order.argsort())
-        return Pattern(pattern.offsets, order[pattern.columns], pattern.shape), found[1][entries]
+        first = int(starts.min())
+        return scan(left, right, self.epsilon, limit, (order[first:], starts - first))
 
     def _too_dense(self, rows: Tensor) -> str:
         problem = f"more than max_edges ({self.max_edges:,}) pairs reach epsilon {self.epsilon:g}"

@@ -19,7 +19,7 @@ _SOLVER_STEPS, _SOLVER_MOMENTUM = 40, 0.6
 _CONFIDENT_SHARE, _PSEUDO_LABEL_WEIGHT = 0.8, 0.5
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Smoothing:
     """``diag(1 / |P Z|) P``: personalised PageRank P, scaled so that the rows of ``P Z`` have length 1.
 
@@ -50,7 +50,7 @@ class Smoothing:
         rows = self._pagerank(self.embedding)
         return rows, 1 / rows.norm(dim=1, keepdim=True).clamp(min=1e-9)
 
-    @property
+    @cached_property
     def inputs(self) -> Tensor:
         """This operator times the embedding, (nodes, rank)."""
         return torch.mul(*self._smoothed)
@@ -85,19 +85,26 @@ def logistic_regression(inputs: Tensor, targets: Tensor, weights: Tensor, ridge:
     return solution.T
 
 
-def self_train(inputs: Tensor, view: View, rounds: int, ridge: float) -> Tensor:
-    """Weights (rank + 1, classes) from the training labels, then also from confident predictions."""
-    inputs, ridge = pad(inputs, (0, 1), value=_INTERCEPT_INPUT), ridge / len(view.train)
-    nodes, labels = view.train, view.labels[view.train]
-    importance = inputs.new_ones(len(nodes))
-    for round_ in range(rounds + 1):
-        targets = one_hot(labels, view.num_classes).to(inputs)
-        weights = logistic_regression(inputs[nodes], targets, importance, ridge)
-        if round_ < rounds:
-            logits = (inputs @ weights).detach()
-            confidence = logits.softmax(1).amax(1).index_fill_(0, view.train, 2)
-            count = max(len(view.train), int(_CONFIDENT_SHARE * view.num_nodes))
-            surest, nodes = confidence.topk(count, sorted=False)
-            labels = view.self_labels(logits)[nodes]
-            importance = torch.where(surest > 1, 1, _PSEUDO_LABEL_WEIGHT).to(inputs)
-    return weights
+def self_train(
+    inputs: Tensor, first: Tensor, view: View, rounds: int, ridge: float
+) -> tuple[Tensor, Tensor]:
+    """Weights (rank + 1, classes) from the training labels alone, and after ``rounds`` more fits.
+
+    The first fit reads ``first``. Each later one reads ``inputs``, and adds the surest predictions
+    to the labels. Both are (nodes, rank).
+    """
+
+    def fit(rows: Tensor, labels: Tensor, importance: Tensor) -> Tensor:
+        rows, targets = pad(rows, (0, 1), value=_INTERCEPT_INPUT), one_hot(labels, view.num_classes)
+        return logistic_regression(rows, targets.to(rows), importance, ridge / len(view.train))
+
+    importance = inputs.new_ones(len(view.train))
+    weights = supervised = fit(first[view.train], view.labels[view.train], importance)
+    for _ in range(rounds):
+        logits = (inputs @ weights[:-1] + _INTERCEPT_INPUT * weights[-1]).detach()
+        confidence = logits.softmax(1).amax(1).index_fill_(0, view.train, 2)
+        count = max(len(view.train), int(_CONFIDENT_SHARE * view.num_nodes))
+        surest, nodes = confidence.topk(count, sorted=False)
+        importance = torch.where(surest > 1, 1, _PSEUDO_LABEL_WEIGHT).to(inputs)
+        weights = fit(inputs.index_select(0, nodes), view.self_labels(logits)[nodes], importance)
+    return supervised, weights

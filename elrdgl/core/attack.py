@@ -17,8 +17,8 @@ import torch
 from elrdgl.core import records
 from elrdgl.core.dataset import Dataset
 from elrdgl.core.defense import Defense
-from elrdgl.core.hashing import seeded
 from elrdgl.core.perturbation import Perturbation, no_pairs
+from elrdgl.core.running import running
 from elrdgl.core.settings import Settings, Whole
 from elrdgl.core.view import View
 from elrdgl.errors import InputError
@@ -88,7 +88,7 @@ class Attack(Settings, ABC):
         """Attack ``dataset``; ``dataset.perturbed(result)`` is the poisoned dataset."""
         self.check(dataset, budget)
         started, count = time.perf_counter(), self.count(dataset, budget)
-        with seeded("attack", seed, torch.device(device)) as own_seed, torch.enable_grad():
+        with running("attack", seed, dataset.num_nodes, device) as own_seed:
             targets = self.choose_targets(dataset, own_seed)
             view = dataset.view(device, granted=targets)
             if targets is not None:
@@ -148,7 +148,7 @@ class GreedyAttack(Attack):
         """
         self.check(dataset, max(budgets))
         counts = [self.count(dataset, budget) for budget in budgets]
-        with seeded("attack", seed, torch.device(device)) as own_seed, torch.enable_grad():
+        with running("attack", seed, dataset.num_nodes, device) as own_seed:
             flips, seconds = self._extend(dataset.view(device), max(counts), own_seed, journal)
         return [
             replace(self._checked(dataset, flips[:count], count), seconds=seconds[count])

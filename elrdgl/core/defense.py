@@ -10,7 +10,7 @@ from torch import Tensor
 
 from elrdgl.core.dataset import Dataset
 from elrdgl.core.fitted import Fitted
-from elrdgl.core.hashing import seeded
+from elrdgl.core.running import running
 from elrdgl.core.settings import Settings
 from elrdgl.core.view import View
 from elrdgl.errors import FitError, NotApplicableError
@@ -61,7 +61,7 @@ class Defense(Settings, ABC):
         """Fit to a view, or to the view of a dataset on ``device``."""
         view = data.view(device) if isinstance(data, Dataset) else data
         self.check(view)
-        with seeded("defense", seed, view.device) as own_seed, torch.enable_grad():
+        with running("defense", seed, view.num_nodes, view.device) as own_seed:
             fitted = self.learn(view, own_seed)
         shape = view.num_nodes, view.num_classes
         if not isinstance(fitted, Fitted) or fitted.logits.shape != shape:

@@ -1,5 +1,9 @@
-"""Refuses, before it starts, work that would not fit in memory."""
+"""Refuses work that would not fit in memory, and recycles the arrays of large graphs."""
 
+import ctypes
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
@@ -8,6 +12,15 @@ import torch
 from elrdgl.errors import InputError
 
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+# From about here, a method's arrays outgrow the 32 MB up to which glibc recycles by itself.
+_RECYCLE_FROM_NODES = 30_000
+# The parameters of mallopt(3), each with its value while recycling and its usual one.
+_MALLOC = {
+    -1: (-1, 64 * 2**20),  # M_TRIM_THRESHOLD
+    -3: (32 * 2**20, 32 * 2**20),  # M_MMAP_THRESHOLD
+    -4: (0, 65536),  # M_MMAP_MAX
+}
+_recyclers: list[None] = []
 
 
 def memory_limit(device: torch.device) -> int:
@@ -27,3 +40,27 @@ def require_memory(
             f"{type(method).__name__} needs about {needed / 1e9:,.0f} GB on this graph, and there "
             f"are {limit / 1e9:,.0f} GB. Use {instead}, whose memory grows with the edges."
         )
+
+
+@contextmanager
+def recycling_memory(nodes: int) -> Iterator[None]:
+    """Keep freed arrays for reuse until the block ends.
+
+    glibc returns each large array to the system, and faulting its pages in again takes several
+    times as long as the arithmetic on them.
+    """
+    if nodes < _RECYCLE_FROM_NODES or platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    for parameter, (recycling, _) in _MALLOC.items():
+        libc.mallopt(parameter, recycling)
+    _recyclers.append(None)
+    try:
+        yield
+    finally:
+        _recyclers.pop()
+        if not _recyclers:  # an attack may fit a defense
+            for parameter, (_, usual) in _MALLOC.items():
+                libc.mallopt(parameter, usual)
+            libc.malloc_trim(0)

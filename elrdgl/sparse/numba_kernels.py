@@ -1,7 +1,10 @@
 """The primitives for the CPU. ``torch_kernels`` has the same functions and defines them."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import numba
@@ -15,7 +18,10 @@ from elrdgl.sparse.pattern import Layout, Pattern
 from elrdgl.sparse.simd import bits_at_least, load, lowest_bit, splat, store, total
 
 _WIDEST = 64
+_LINE = 16  # the numbers in a cache line
 _LONG_ROWS = 30
+# Entries times columns. Less gains nothing, as torch's idle threads spin for some milliseconds.
+_WORK_PER_THREAD = 2**26
 # Four rows of this many columns fill the vector registers without spilling.
 _PANEL = 64 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 16
 
@@ -67,9 +73,9 @@ def _product_kernel(width: int, layout: Layout, dtype: torch.dtype) -> Kernel:
 def _sampled_kernel(width: int, layout: Layout, dtype: torch.dtype) -> Kernel:
     plain, mirrored = Layout.PLAIN in layout, Layout.TRANSPOSED in layout
 
-    def sampled(offsets: Any, columns: Any, left: Any, right: Any, out: Any, first: int) -> None:
-        stride = left.shape[1]
-        for row in range(len(offsets) - 1):
+    def sampled(pattern: Any, left: Any, right: Any, out: Any, first: int, rows: Any) -> None:
+        (offsets, columns), stride = pattern, left.shape[1]
+        for row in range(rows[0], rows[1]):
             here = row * stride + first
             if plain:
                 own_left = load(left, here, width)
@@ -88,63 +94,98 @@ def _sampled_kernel(width: int, layout: Layout, dtype: torch.dtype) -> Kernel:
     return _compile(sampled, width, layout.name, dtype.itemsize)
 
 
-def _by_column_blocks(
-    variant: Callable[..., Kernel], pattern: Pattern, layout: Layout, *operands: Tensor
-) -> None:
-    arrays = pattern.offsets.numpy(), pattern.columns.numpy(), *map(_array, operands)
-    width, dtype = operands[1].shape[1], operands[1].dtype
-    for first in range(0, width, _WIDEST):
-        variant(min(_WIDEST, width - first), layout, dtype)(*arrays, first)
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """One for each process, as a fork inherits no threads."""
+    return ThreadPoolExecutor(threads)
+
+
+def _threads(pattern: Pattern, width: int) -> int:
+    """As many as torch has, if there is enough work. Their number changes no bit of a result."""
+    return max(1, min(torch.get_num_threads(), len(pattern) * width // _WORK_PER_THREAD))
+
+
+def _each(work: Callable[[Any], None], parts: Iterable[Any], threads: int) -> None:
+    spread = map if threads == 1 else _pool(torch.get_num_threads(), os.getpid()).map
+    list(spread(work, parts))
+
+
+def _product(pattern: Pattern, layout: Layout, values: Tensor, dense: Tensor, out: Tensor) -> None:
+    """Threads share the columns, since any row may add to any other."""
+    arrays = pattern.offsets.numpy(), pattern.columns.numpy(), *map(_array, (values, dense, out))
+    width, step = dense.shape[1], _WIDEST
+    threads = _threads(pattern, width) if width % _LINE == 0 else 1
+    while step * threads > width and step > _LINE and threads > 1:
+        step //= 2
+
+    def block(first: int) -> None:
+        _product_kernel(min(step, width - first), layout, dense.dtype)(*arrays, first)
+
+    _each(block, range(0, width, step), threads)
 
 
 def product(pattern: Pattern, layout: Layout, values: Tensor, dense: Tensor, out: Tensor) -> None:
     width = dense.shape[1]
-    spare = -width % min(16, 1 << (width - 1).bit_length())
+    spare = -width % min(_LINE, 1 << (width - 1).bit_length())
     if spare and Layout.TRANSPOSED in layout and len(pattern) > _LONG_ROWS * pattern.shape[0]:
         # Scattering part of a register is slow enough to pay for two copies.
         padded, wide = pad(dense, (0, spare)), out.new_zeros(len(out), width + spare)
-        _by_column_blocks(_product_kernel, pattern, layout, values, padded, wide)
+        _product(pattern, layout, values, padded, wide)
         out += wide[:, :width]
     else:
-        _by_column_blocks(_product_kernel, pattern, layout, values, dense, out)
+        _product(pattern, layout, values, dense, out)
 
 
 def sampled(pattern: Pattern, layout: Layout, left: Tensor, right: Tensor, out: Tensor) -> None:
-    _by_column_blocks(_sampled_kernel, pattern, layout, left, right, out)
+    """Threads share the rows."""
+    offsets, width = pattern.offsets.numpy(), left.shape[1]
+    arrays = (offsets, pattern.columns.numpy()), *map(_array, (left, right, out))
+    threads = _threads(pattern, max(width, _LINE))
+    inner = (
+        int(offsets.searchsorted(len(pattern) * part // threads)) for part in range(1, threads)
+    )
+
+    def part(rows: tuple[int, int]) -> None:
+        for first in range(0, width, _WIDEST):
+            _sampled_kernel(min(_WIDEST, width - first), layout, left.dtype)(*arrays, first, rows)
+
+    _each(part, pairwise([0, *inner, pattern.shape[0]]), threads)
 
 
 @cache
 def _scan_kernel(width: int, dtype: torch.dtype) -> Kernel:
-    def scan(left: Any, panels: Any, floor: Any, ends: Any, tile: Any, found: Any, top: int) -> int:
+    def scan(
+        left: Any, panels: Any, floor: Any, among: Any, tile: Any, found: Any, top: int
+    ) -> int:
         """Scan from row ``top`` until ``found`` may overflow; return the next row to scan."""
-        offsets, columns, values = found
-        rank, stride = left.shape[1], tile.shape[1]
+        (names, starts), (offsets, columns, values) = among, found
+        size, rank, stride = len(starts), left.shape[1], tile.shape[1]
         zero = splat(left.dtype.type(0), width)
-        while top < len(ends) and offsets[top] + tile.size <= len(columns):
-            first, last = top // width, (ends[top : top + 4].max() + width - 1) // width
-            rows = left[top : top + 4]
-            for panel in range(first, last):
+        while top < size and offsets[top] + tile.size <= len(columns):
+            last = size - 1  # which stands in for the rows that the last four lack
+            rows = top, min(top + 1, last), min(top + 2, last), min(top + 3, last)
+            for panel in range(starts[top : top + 4].min() // width, len(panels)):
                 a = b = c = d = zero
                 for k in range(rank):
                     lanes = load(panels, (panel * rank + k) * width, width)
-                    a += lanes * splat(rows[0, k], width)
-                    b += lanes * splat(rows[1, k], width)
-                    c += lanes * splat(rows[2, k], width)
-                    d += lanes * splat(rows[3, k], width)
+                    a += lanes * splat(left[rows[0], k], width)
+                    b += lanes * splat(left[rows[1], k], width)
+                    c += lanes * splat(left[rows[2], k], width)
+                    d += lanes * splat(left[rows[3], k], width)
                 store(tile, panel * width, a)
                 store(tile, panel * width + stride, b)
                 store(tile, panel * width + 2 * stride, c)
                 store(tile, panel * width + 3 * stride, d)
-            for row in range(top, min(top + 4, len(ends))):
-                count, scores, end = offsets[row], tile[row - top], ends[row]
-                for start in range(first * width, last * width, width):
+            for row in range(top, min(top + 4, size)):
+                count, scores, first = offsets[row], tile[row - top], starts[row]
+                for start in range(first - first % width, stride, width):
                     bits = bits_at_least(load(scores, start, width), splat(floor, width))
                     while bits:
                         column = start + lowest_bit(bits)
                         bits &= bits - 1
-                        columns[uint64(count)] = column
+                        columns[uint64(count)] = names[uint64(column)]
                         values[uint64(count)] = scores[uint64(column)]
-                        count += (row < column) & (column < end)
+                        count += column >= first
                 offsets[row + 1] = count
             top += 4
         return top
@@ -153,26 +194,29 @@ def _scan_kernel(width: int, dtype: torch.dtype) -> Kernel:
 
 
 def scan(
-    left: Tensor, right: Tensor, floor: float, limit: int, ends: Tensor
+    left: Tensor, right: Tensor, floor: float, limit: int, names: Tensor, starts: Tensor
 ) -> tuple[Pattern, Tensor] | None:
-    shape = len(left), len(right)
-    left = pad(left, (0, 0, 0, -len(left) % 4))
-    right = pad(right, (0, 0, 0, -len(right) % _PANEL))
+    size, spare = len(left), -len(right) % _PANEL
+    # The spare columns come first, where no row starts.
+    right, names, starts = pad(right, (0, 0, spare, 0)), pad(names, (spare, 0)), starts + spare
     panels = right.reshape(-1, _PANEL, right.shape[1]).transpose(1, 2)
     tile = _array(left.new_empty(4, len(right)))
-    inputs = _array(left), _array(panels), tile.dtype.type(floor), _array(ends), tile
+    among = _array(names), _array(starts)
+    inputs = _array(left), _array(panels), tile.dtype.type(floor), among, tile
 
-    offsets = np.zeros(shape[0] + 1, np.int64)
-    room = min(limit, 2**20) + tile.size
-    columns, values = np.empty(room, np.int64), np.empty(room, tile.dtype)
+    offsets = np.zeros(size + 1, np.int64)
+    room = min(max(limit, 0), 2**20) + tile.size
+    found = offsets, np.empty(room, np.int64), np.empty(room, tile.dtype)
     kernel, row = _scan_kernel(_PANEL, left.dtype), 0
-    while (row := kernel(*inputs, (offsets, columns, values), row)) < shape[0]:
-        if offsets[row] > limit:
+    while (row := kernel(*inputs, found, row)) < size:
+        if (count := offsets[row]) > limit:
             return None
-        columns, values = (
-            np.concatenate([kept, np.empty_like(kept)]) for kept in (columns, values)
-        )
-    return None if offsets[-1] > limit else _first_entries(offsets, columns, values, shape)
+        # Room for the remaining rows, if they hold a little more than those so far.
+        room = min(limit, max(2 * count, int(1.1 * count * size / row))) + tile.size
+        _, columns, values = found
+        found = offsets, np.empty(room, np.int64), np.empty(room, tile.dtype)
+        found[1][:count], found[2][:count] = columns[:count], values[:count]
+    return None if offsets[-1] > limit else _first_entries(*found, (size, size))
 
 
 @cache

@@ -89,18 +89,24 @@ def sampled(pattern: Pattern, layout: Layout, left: Tensor, right: Tensor) -> Te
 
 
 def scan(
-    left: Tensor, right: Tensor, floor: float, limit: int, ends: Tensor | None = None
+    left: Tensor,
+    right: Tensor,
+    floor: float,
+    limit: int,
+    among: tuple[Tensor, Tensor] | None = None,
 ) -> tuple[Pattern, Tensor] | None:
     """The entries of ``left @ right.T`` above the diagonal that reach ``floor``, tile by tile.
 
-    Both factors are (n, k). Row i is searched up to column ``ends[i]``, by default to its end.
-    Returns None if there are more than ``limit`` entries. Not differentiable.
+    Both factors are (n, k). With ``among``, which is ``names`` (m,) and ``starts`` (n,), row i is
+    searched at the columns ``names[starts[i]:]`` instead. Returns None if there are more than
+    ``limit`` entries. Not differentiable.
     """
     if left.shape != right.shape:
         raise ValueError(f"the factors differ in shape: {tuple(left.shape)}, {tuple(right.shape)}")
-    if ends is None:
-        ends = torch.full((len(left),), len(left), device=left.device)
-    return _kernels(left, right).scan(left.detach(), right.detach(), floor, limit, ends)
+    every = torch.arange(len(left), device=left.device)
+    names, starts = among or (every, every + 1)
+    columns = right.detach().index_select(0, names)
+    return _kernels(left, right).scan(left.detach(), columns, floor, limit, names, starts)
 
 
 def compact(pattern: Pattern, values: Tensor, floor: float) -> tuple[Pattern, Tensor]:

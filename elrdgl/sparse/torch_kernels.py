@@ -40,23 +40,22 @@ def sampled(pattern: Pattern, layout: Layout, left: Tensor, right: Tensor, out: 
 
 
 def scan(
-    left: Tensor, right: Tensor, floor: float, limit: int, ends: Tensor
+    left: Tensor, right: Tensor, floor: float, limit: int, names: Tensor, starts: Tensor
 ) -> tuple[Pattern, Tensor] | None:
-    """The entries of ``left @ right.T`` at ``i < j < ends[i]`` that reach ``floor``, or None."""
-    step = max(1, _TILE // len(right))
+    """``left[i] . right[j]`` at (i, ``names[j]``), if it reaches ``floor`` and j >= ``starts[i]``."""
+    step = max(1, _TILE // max(1, len(right)))
     column = torch.arange(len(right), device=left.device)
     found = []
     for start in range(0, len(left), step):
         part = slice(start, start + step)
         tile = left[part] @ right.T
-        inside = (column > column[part, None]) & (column < ends[part, None])
-        rows, columns = (inside & (tile >= floor)).nonzero(as_tuple=True)
-        found.append((rows + start, columns, tile[rows, columns]))
+        rows, columns = ((column >= starts[part, None]) & (tile >= floor)).nonzero(as_tuple=True)
+        found.append((rows + start, names[columns], tile[rows, columns]))
         limit -= len(rows)
         if limit < 0:
             return None
     rows, columns, values = map(torch.cat, zip(*found, strict=True))
-    return Pattern.from_rows(rows, columns, (len(left), len(right))), values
+    return Pattern.from_rows(rows, columns, (len(left), len(left))), values
 
 
 def compact(pattern: Pattern, values: Tensor, floor: float) -> tuple[Pattern, Tensor]:

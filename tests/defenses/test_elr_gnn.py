@@ -99,6 +99,16 @@ def test_pruning_stays_exact_while_rows_move(seed, speed, spread):
         assert pruner.scans <= 5
 
 
+@given(st.integers(0, 100), st.sampled_from([1, 20, 199, 500]))
+def test_landmarks_keep_the_pairs_of_the_longest_rows(seed, landmarks):
+    rows = torch.randn(200, 6, generator=generator(seed), dtype=torch.float64)
+    pruner = Pruner(3.0, 10**6, landmarks)
+    for moved in (rows, rows * 1.001):
+        whole = (moved @ moved.T).fill_diagonal_(0)
+        long = (-moved.norm(dim=1)).argsort().argsort() < landmarks
+        assert_close(pruner(moved).to_dense(), whole * (whole >= 3) * (long | long[:, None]))
+
+
 def test_too_small_an_epsilon_suggests_one_that_works(small):
     with pytest.raises(elrdgl.FitError, match="Try epsilon") as caught:
         ELRGNN(rank=8, epsilon=1e-6, max_edges=400).fit(small)

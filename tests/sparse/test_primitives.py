@@ -9,7 +9,7 @@ from torch.testing import assert_close
 from elrdgl.sparse import numba_kernels, torch_kernels
 from elrdgl.sparse.matrix import SparseMatrix
 from elrdgl.sparse.pattern import Layout, Pattern
-from elrdgl.sparse.primitives import product, sampled
+from elrdgl.sparse.primitives import product, sampled, scan
 from tests.helpers import generator, random_graph
 
 both_kernels = pytest.mark.parametrize("kernels", [numba_kernels, torch_kernels])
@@ -50,15 +50,17 @@ def test_product_and_sampled_match_dense(kernels, layout, rows, columns, width, 
 def test_scan_and_compact_match_dense(kernels, size, rank, floor, seed):
     # Whole numbers, so that entries exactly on the floor are common and rounding plays no part.
     left, right = torch.randint(-2, 3, (2, size, rank), generator=generator(seed)).float()
-    ends = torch.randint(size + 1, (size,), generator=generator(seed))
-    whole = left @ right.T
-    wanted = (whole >= floor).triu(1) & (torch.arange(size) < ends[:, None])
+    names = torch.randperm(size, generator=generator(seed))[seed % (size + 1) :].sort().values
+    starts = torch.randint(len(names) + 1, (size,), generator=generator(seed))
+    whole, searched = left @ right.T, torch.zeros(size, size, dtype=torch.bool)
+    searched[:, names] = torch.arange(len(names)) >= starts[:, None]
+    wanted = (whole >= floor) & searched
     count = int(wanted.sum())
 
-    found = SparseMatrix(*kernels.scan(left, right, floor, count, ends))
+    found = SparseMatrix(*kernels.scan(left, right[names], floor, count, names, starts))
     assert torch.equal(found.pairs, wanted.nonzero())
     assert torch.equal(found.values, whole[wanted])
-    assert kernels.scan(left, right, floor, count - 1, ends) is None
+    assert kernels.scan(left, right[names], floor, count - 1, names, starts) is None
 
     fewer = SparseMatrix(*kernels.compact(found.pattern, found.values, floor + 2))
     assert torch.equal(fewer.pairs, (wanted & (whole >= floor + 2)).nonzero())
@@ -67,8 +69,22 @@ def test_scan_and_compact_match_dense(kernels, size, rank, floor, seed):
 
 def test_scan_grows_its_buffers():
     rows = torch.ones(1600, 1)
-    pattern, values = numba_kernels.scan(rows, rows, 1, 10**7, torch.full((1600,), 1600))
+    pattern, values = scan(rows, rows, 1, 10**7)
     assert torch.equal(SparseMatrix(pattern, values).pairs, torch.triu_indices(1600, 1600, 1).T)
+
+
+@pytest.mark.parametrize("width", [3, 64])
+def test_threads_change_no_bit(width, monkeypatch):
+    matrix = random_graph(90, density=0.3).with_loops()
+    left, right = torch.randn(2, 90, width, generator=generator(), dtype=torch.float64)
+
+    def both():
+        return matrix @ left, sampled(matrix.pattern, matrix.layout, left, right)
+
+    alone = both()
+    monkeypatch.setattr(numba_kernels, "_WORK_PER_THREAD", 1)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+    assert all(map(torch.equal, both(), alone))
 
 
 @pytest.mark.parametrize("layout", [Layout.PLAIN, Layout.SYMMETRIC])
