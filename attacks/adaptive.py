@@ -7,7 +7,7 @@ import torch
 from pydantic import InstanceOf
 from torch import Tensor
 
-from attacks.blocks import BlockAscent, block_size
+from attacks.blocks import BlockAscent, block_size, require_block_memory
 from attacks.relaxation import Loss, Nodes, attack_loss, attacked_nodes, rounded
 from elrdgl.core.attack import Attack, Flips
 from elrdgl.core.dataset import Dataset
@@ -20,6 +20,11 @@ from elrdgl.sparse.matrix import SparseMatrix
 
 # Steps are cut off at this multiple of the gradient of the last pair that the budget would buy.
 _LONGEST = 4
+
+
+def _attackable(defense: Defense) -> Defense:
+    """The defense if it offers a gradient, and otherwise a GCN."""
+    return get_defense("gcn") if type(defense).relax is Defense.relax else defense
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,23 +53,22 @@ class Adaptive(Attack):
     def _defense(self) -> Defense:
         return get_defense(self.victim) if isinstance(self.victim, str) else self.victim
 
+    def _applies_to(self, defense: Defense) -> bool:
+        return self.mode == "poisoning" or type(defense).infer is not Defense.infer
+
     def against(self, defense: Defense) -> Attack:
-        if self.mode == "evasion" and type(defense).infer is Defense.infer:
-            return replace(self, victim=defense)  # which check then turns down
-        differentiable = type(defense).relax is not Defense.relax
-        return replace(self, victim=defense if differentiable else get_defense("gcn"))
+        # A defense that this mode does not apply to stays, for check to turn down.
+        return replace(self, victim=_attackable(defense) if self._applies_to(defense) else defense)
 
     def check(self, dataset: Dataset, budget: float) -> None:
-        super().check(dataset, budget)
-        if self.mode == "evasion" and type(self._defense).infer is Defense.infer:
+        require_block_memory(self, self.block_size, dataset, budget)
+        if not self._applies_to(self._defense):
             raise NotApplicableError(
                 "this defense predicts only on the graph that it learned from."
             )
 
     def choose_flips(self, view: View, count: int, seed: int) -> Flips:
-        defense, retrain = self._defense, self.meta and self.mode == "poisoning"
-        if type(defense).relax is Defense.relax:
-            defense = get_defense("gcn")
+        defense, retrain = _attackable(self._defense), self.meta and self.mode == "poisoning"
         fitted, nodes = defense.fit(view, seed=seed), attacked_nodes(view, self.nodes)
         labels, logits = (
             view.self_labels(fitted.logits.to(view.device))[nodes],
@@ -82,7 +86,7 @@ class Adaptive(Attack):
             return self.lr * (gradient / typical).clamp(-_LONGEST, _LONGEST) / _LONGEST
 
         generator = torch.Generator(view.device).manual_seed(seed)
-        size = self.block_size or block_size(count, view.num_nodes)
+        size = block_size(self.block_size, count, view.num_nodes)
         chances = BlockAscent(view.adjacency, count, size, self.steps, generator).run(loss, step)
         flips = rounded(view.adjacency, chances, count, loss, generator)
         return Flips(flips, evasion=self.mode == "evasion")

@@ -8,14 +8,26 @@ import torch
 from torch import Tensor
 
 from elrdgl.adversary.ascent import budget_shift, flip_changes, no_chances
+from elrdgl.core.attack import Attack
+from elrdgl.core.dataset import Dataset
+from elrdgl.core.memory import require_memory
 from elrdgl.progress import track
 from elrdgl.sparse.matrix import SparseMatrix
 from elrdgl.sparse.pattern import Layout, Pattern
 
+_BYTES_PER_PAIR = 150
 
-def block_size(count: int, nodes: int) -> int:
-    """The default: 20 pairs per flip, and at least 100,000 if the graph has so many."""
-    return min(max(100_000, 20 * count), nodes**2)
+
+def block_size(wanted: int | None, count: int, nodes: int) -> int:
+    """By default 20 pairs per flip, and at least 100,000 if the graph has so many."""
+    return wanted or min(max(100_000, 20 * count), nodes**2)
+
+
+def require_block_memory(
+    attack: Attack, wanted: int | None, dataset: Dataset, budget: float
+) -> None:
+    pairs = block_size(wanted, attack.count(dataset, budget), dataset.num_nodes) + dataset.num_edges
+    require_memory(_BYTES_PER_PAIR * pairs, attack, "a smaller block_size, or dice")
 
 
 @dataclass(frozen=True)

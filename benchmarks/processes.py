@@ -7,6 +7,9 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS", "NUMBA")}
@@ -33,6 +36,16 @@ def ask(python: str, module: str, *arguments: object, one_thread: bool = True) -
     if done.returncode:
         raise SystemExit(f"{' '.join(command)} failed:\n{done.stderr}")
     return json.loads(done.stdout.splitlines()[-1])
+
+
+def command(folder: Path, *arguments: object) -> float:
+    """The seconds of a whole command, with an empty cache."""
+    with TemporaryDirectory() as cache:
+        run = partial(
+            subprocess.run, cwd=folder, env=os.environ | {"ELRDGL_CACHE": cache}, check=True
+        )
+        line = [sys.executable, "-m", "elrdgl", *map(str, arguments), "--out", "out"]
+        return seconds(lambda: run(line, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL))
 
 
 def print_row(*cells: object) -> None:

@@ -6,12 +6,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import elu, leaky_relu
 
+from elrdgl.core.memory import require_memory
 from elrdgl.core.settings import Count
 from elrdgl.core.view import View
 from elrdgl.nn.layers import Dropout, glorot
 from elrdgl.nn.training import Classifier, NeuralDefense
 from elrdgl.sparse.matrix import Features, SparseMatrix
 from elrdgl.sparse.pattern import Pattern
+
+_BYTES_PER_EDGE_AND_HEAD = 70
 
 
 class Attention(nn.Module):
@@ -78,6 +81,10 @@ class GAT(NeuralDefense):
     heads: Count = 8
     epochs: Count = 1000
     patience: Count | None = 100
+
+    def check(self, view: View) -> None:
+        entries = self.heads * (view.graph.num_edges() + view.num_nodes)
+        require_memory(_BYTES_PER_EDGE_AND_HEAD * entries, self, "gcn", view.device)
 
     def build(self, view: View, generator: torch.Generator) -> Classifier:
         return GATModel(self, view, generator)

@@ -48,19 +48,20 @@ class GCNJaccard(GCNDefense):
 
     threshold: Share = 0.01
 
-    def _filtered(self, view: View, adjacency: SparseMatrix) -> SparseMatrix:
-        return adjacency.select(jaccard(view.feature_matrix, adjacency.pairs) >= self.threshold)
+    def _filtered(self, view: View, adjacency: SparseMatrix) -> tuple[SparseMatrix, Tensor]:
+        """The edges that stay, and the similarity of every edge."""
+        similarity = jaccard(view.feature_matrix, adjacency.pairs)
+        return adjacency.select(similarity >= self.threshold), similarity
 
     def propagation(self, view: View) -> Operator:
-        return gcn_normalised(self._filtered(view, view.adjacency))
+        return gcn_normalised(self._filtered(view, view.adjacency)[0])
 
     def relax(self, view: View, fitted: Fitted, retrain: bool = False) -> Relaxation:
         """The filter does not depend on the edges, so this is exact."""
         respond, ones = self.response(view, fitted, retrain), view.adjacency.ones()
-        return lambda adjacency: respond(Normalised(self._filtered(view, adjacency), ones))
+        return lambda adjacency: respond(Normalised(self._filtered(view, adjacency)[0], ones))
 
     def learn(self, view: View, seed: int) -> Fitted:
-        similarity = jaccard(view.feature_matrix, view.adjacency.pairs)
-        kept = view.adjacency.select(similarity >= self.threshold)
+        kept, similarity = self._filtered(view, view.adjacency)
         fitted = self.learn_on(gcn_normalised(kept), view, seed)
         return replace(fitted, adjacency=kept, trust=view.adjacency.with_values(similarity))

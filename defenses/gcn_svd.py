@@ -10,6 +10,7 @@ from torch import Tensor
 from elrdgl.core.defense import Relaxation
 from elrdgl.core.fitted import Fitted
 from elrdgl.core.graphs import reweighted, to_matrix
+from elrdgl.core.memory import require_memory
 from elrdgl.core.settings import Count, NonNegative, Settings
 from elrdgl.core.view import View
 from elrdgl.errors import InputError
@@ -21,6 +22,7 @@ from elrdgl.sparse.spectral import leading_eigenpairs, resolve_rank
 
 _DEFAULT_RANK = 50
 _TRACKING_STEPS = 3
+_BYTES_PER_NODE_AND_RANK = 48
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,10 @@ class GCNSVD(GCNDefense):
 
     def resolved(self, view: View) -> Self:
         return replace(self, rank=resolve_rank(self.rank, _DEFAULT_RANK, view.num_nodes))
+
+    def check(self, view: View) -> None:
+        needed = _BYTES_PER_NODE_AND_RANK * view.num_nodes * (self.resolved(view).rank or 1)
+        require_memory(needed, self, "a lower rank, or gcn_jaccard")
 
     def propagation(self, view: View) -> Operator:
         return Normalised(LowRank.of(view.adjacency, self.rank), view.adjacency.ones())

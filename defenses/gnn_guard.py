@@ -96,9 +96,13 @@ class GNNGuard(GCNDefense):
         return replace(self.train(model, view), adjacency=model.first.similarity, trust=trust)
 
     def relax(self, view: View, fitted: Fitted, retrain: bool = False) -> Relaxation:
-        """An edge counts by its weight, and the second layer's threshold has a sigmoid's gradient."""
+        """An edge counts by its weight, and the second layer's threshold has a sigmoid's gradient.
+
+        Through training, both layers have the first one's weights, which training does not move.
+        """
         guard, features = self.restore(view, fitted), unit_rows(view.feature_matrix)
         unit = view.adjacency.values.mean()
+        retrained = self.response(view, fitted, retrain) if retrain else None
 
         def importance(edges: SparseMatrix, cosines: Tensor) -> Importance:
             soft = ((cosines - self.threshold) / _SOFTNESS).sigmoid()
@@ -107,6 +111,8 @@ class GNNGuard(GCNDefense):
 
         def logits(edges: SparseMatrix) -> Tensor:
             first = importance(edges, pair_dots(features, edges.pairs))
+            if retrained:
+                return retrained(first)
             hidden = guard.model.embed(first, view.inputs)
             directions = nn.functional.normalize(hidden)
             second = importance(edges, edges.dots(directions, directions))

@@ -11,6 +11,7 @@ from defenses.elr_gnn.pruning import Pruner
 from defenses.elr_gnn.transform import DEFAULT_EPSILON, DEFAULT_RANK, MAX_EDGES
 from elrdgl.core.defense import Relaxation
 from elrdgl.core.fitted import Fitted
+from elrdgl.core.memory import require_memory
 from elrdgl.core.settings import BelowOne, Count, NonNegative
 from elrdgl.core.view import View
 from elrdgl.nn.gcn import GCNDefense, GCNModel
@@ -19,6 +20,7 @@ from elrdgl.nn.training import Supervisor
 from elrdgl.sparse.matrix import SparseMatrix, inverse_power
 from elrdgl.sparse.spectral import leading_eigenpairs, resolve_rank
 
+_BYTES_PER_NODE_AND_COLUMN = 60  # without the kept pairs, which max_edges limits
 # The settings of best mean validation accuracy over the graphs of Table I.
 _WITH_FEATURES: dict[str, Any] = {
     "rank": DEFAULT_RANK,
@@ -85,6 +87,12 @@ class ELRGNN(GCNDefense):
         unset = {name: value for name, value in defaults.items() if getattr(self, name) is None}
         unset["rank"] = resolve_rank(self.rank, defaults["rank"], view.num_nodes)
         return replace(self, **unset)
+
+    def check(self, view: View) -> None:
+        super().check(view)
+        columns = (self.resolved(view).rank or 1) + self.hidden // 2
+        needed = _BYTES_PER_NODE_AND_COLUMN * view.num_nodes * columns
+        require_memory(needed, self, "a lower rank, or gcn_jaccard", view.device)
 
     def start(self, view: View, generator: torch.Generator) -> tuple[Tensor, Tensor]:
         """U_d (nodes, rank), which is learned, and the diagonal of ``S_d^1/2``, which is fixed."""

@@ -122,7 +122,10 @@ class Pruner:
     def _too_dense(self, rows: Tensor) -> str:
         problem = f"more than max_edges ({self.max_edges:,}) pairs reach epsilon {self.epsilon:g}"
         if self._previous is not None:
-            return f"the estimate grew dense: {problem}. Lower structure_lr, or raise lambda_fr."
+            return (
+                f"the estimate grew dense: {problem}. Lower structure_lr, raise lambda_fr, or "
+                f"approximate with landmarks {max(1, self.max_edges // len(rows))}."
+            )
         sample = rows[:: max(1, len(rows) ** 2 // 2**24)]
         dots = (sample @ rows.T).flatten()
         # A sample's share of a quarter of the limit, counting each pair from both ends.

@@ -72,14 +72,17 @@ def logistic_regression(inputs: Tensor, targets: Tensor, weights: Tensor, ridge:
     Half of the inputs' second moment bounds the Hessian (Böhning, 1992), so steps that are
     preconditioned by it need no learning rate.
     """
-    weighted = inputs.T * (weights / weights.sum())
+    # Nodes lie along the last axis, where torch's softmax and thin products are fastest.
+    columns, targets, shares = (
+        inputs.T.contiguous(),
+        targets.T.contiguous(),
+        weights / weights.sum(),
+    )
     identity = inputs.new_ones(inputs.shape[1]).diag()
-    inverse = torch.linalg.inv(weighted @ inputs / 2 + ridge * identity)
-    # Classes lie along the first axis, where torch's softmax is fastest.
-    solution = ahead = inputs.new_zeros(targets.shape[1], inputs.shape[1])
-    columns, weighted, targets = inputs.T.contiguous(), weighted.T.contiguous(), targets.T
+    inverse = torch.linalg.inv((columns * shares) @ inputs / 2 + ridge * identity)
+    solution = ahead = inputs.new_zeros(len(targets), len(columns))
     for _ in range(_SOLVER_STEPS):
-        gradient = ((ahead @ columns).softmax(0) - targets) @ weighted + ridge * ahead
+        gradient = ((ahead @ columns).softmax(0) - targets) * shares @ columns.T + ridge * ahead
         previous, solution = solution, ahead - gradient @ inverse
         ahead = solution + _SOLVER_MOMENTUM * (solution - previous)
     return solution.T

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple, Self
@@ -15,6 +15,7 @@ from defenses.elr_plus.classifier import Smoothing, self_train
 from defenses.elr_plus.embedding import (
     DEFAULT_RANK,
     feature_embedding,
+    in_edges,
     structure_basis,
     structure_embedding,
     structure_matrix,
@@ -22,6 +23,7 @@ from defenses.elr_plus.embedding import (
 from defenses.elr_plus.trust import edge_trust
 from elrdgl.core.defense import Defense, Relaxation
 from elrdgl.core.fitted import Fitted
+from elrdgl.core.memory import require_memory
 from elrdgl.core.settings import Count, Whole
 from elrdgl.core.view import View
 from elrdgl.progress import track
@@ -32,8 +34,8 @@ from elrdgl.sparse.spectral import resolve_rank
 _SMOOTHINGS = (True, 0.1), (True, 0.3), (False, 0.0), (False, 0.1), (False, 1.0)
 _RIDGE = 0.25
 _FEW_FEATURES = 16
-_VECTORS_PER_CLASS = 1, 8
 _COARSE_RANK = 64
+_BYTES_PER_COLUMN, _BYTES_PER_CLASS = 40, 300  # for each node
 _MOST_VOTERS, _NEGLIGIBLE_VOTE = 12, 0.05
 
 
@@ -49,6 +51,13 @@ class _Candidate(NamedTuple):
     self_trained: bool = True
 
 
+class _Source(NamedTuple):
+    """An embedding, or eigenvectors (nodes, rank) of the ``matrix`` that is made of a graph."""
+
+    vectors: Tensor
+    matrix: Callable[[SparseMatrix], SparseMatrix] | None = None
+
+
 class _Evidence:
     """What is fixed when a model is fitted: the sources of embeddings, and the random pairs."""
 
@@ -59,41 +68,44 @@ class _Evidence:
         self.labelled = torch.zeros_like(view.labels, dtype=torch.bool)
         self.labelled[view.train] = settings.distrust_labelled
         self.strangers = torch.randperm(view.num_nodes, generator=generator, device=view.device)
-        self.sources: list[tuple[Tensor, bool]] = []  # with whether it is a basis of the graph's
+        # A fitted model names its sources by their place in this list.
+        self.sources: list[_Source] = []
         if view.feature_matrix is not None:
-            self.sources.append((feature_embedding(view.feature_matrix, rank, generator), False))
-            # The leading directions are the last columns.
-            if (features := self.sources[0][0]).shape[1] > _COARSE_RANK:
-                self.sources.append((normalize(features[:, -_COARSE_RANK:]), False))
+            features = feature_embedding(view.feature_matrix, rank, generator)
+            self.sources.append(_Source(features))
+            if features.shape[1] > _COARSE_RANK:  # the leading directions are the last columns
+                self.sources.append(_Source(normalize(features[:, -_COARSE_RANK:])))
         if view.feature_matrix is None or view.feature_matrix.shape[1] < _FEW_FEATURES:
-            ranks = {min(each * view.num_classes, rank) for each in _VECTORS_PER_CLASS}
-            basis = structure_basis(structure_matrix(view.adjacency, self.labelled), max(ranks))
-            self.sources += [(basis[:, :width], True) for width in sorted(ranks)]
+            # Normalising shows small communities; the plain graph's hubs outweigh random edges.
+            normalised = partial(structure_matrix, labelled=self.labelled)
+            for matrix, per_class in ((normalised, (1, 8)), (in_edges, (4,))):
+                ranks = sorted({min(each * view.num_classes, rank) for each in per_class})
+                basis = structure_basis(matrix(view.adjacency), ranks[-1])
+                self.sources += [_Source(basis[:, :width], matrix) for width in ranks]
 
     def read(self, adjacency: SparseMatrix, source: int) -> tuple[Tensor, SparseMatrix, Tensor]:
         """The embedding, the graph in units of edges, and the trust in each edge."""
         adjacency = adjacency.with_values(adjacency.values / self.unit)
-        embedding, is_basis = self.sources[source]
-        if is_basis:
-            embedding = structure_embedding(structure_matrix(adjacency, self.labelled), embedding)
+        embedding, matrix = self.sources[source]
+        if matrix:
+            embedding = structure_embedding(matrix(adjacency), embedding)
         if not self.settings.use_trust:
             return embedding, adjacency, torch.ones_like(adjacency.values)
         return embedding, adjacency, edge_trust(adjacency, embedding, self.labelled, self.strangers)
 
     def candidates(self, view: View) -> list[_Candidate]:
         settings = self.settings
+        reversible = settings.allow_reversal and view.num_classes == 2
         return [
-            _Candidate(source, trusted, teleport, _RIDGE, sign, without_edges, self_trained)
-            for source, (_, is_basis) in enumerate(self.sources)
+            _Candidate(number, trusted, teleport, _RIDGE, sign, without_edges, self_trained)
+            for number, source in enumerate(self.sources)
             for trusted, teleport in _SMOOTHINGS
             if settings.use_trust or not trusted
             # An attack can give the labelled nodes neighbours that teach the wrong classes,
             for without_edges in _choices(settings.start_without_edges and teleport < 1)
             for self_trained in _choices(settings.self_training > 0)
             # or move those of two communities into each other's.
-            for sign in (1, -1)[
-                : 1 + (settings.allow_reversal and is_basis and view.num_classes == 2)
-            ]
+            for sign in ((1, -1) if reversible and source.matrix else (1,))
         ]
 
     def smoothings(
@@ -135,6 +147,13 @@ class ELRPlus(Defense):
     def resolved(self, view: View) -> Self:
         rank = self.rank or min(DEFAULT_RANK, view.num_nodes)
         return replace(self, rank=resolve_rank(rank, DEFAULT_RANK, view.num_nodes))
+
+    def check(self, view: View) -> None:
+        rank = self.resolved(view).rank or 1
+        features = view.feature_matrix
+        width = min(rank, 8 * view.num_classes if features is None else features.shape[1])
+        needed = view.num_nodes * (_BYTES_PER_COLUMN * width + _BYTES_PER_CLASS * view.num_classes)
+        require_memory(needed, self, "a lower rank, or gcn_jaccard", view.device)
 
     def _trainer(self, view: View) -> Callable[[Smoothing, _Candidate], Tensor]:
         """Gives a candidate's weights. Neighbours in the list of candidates share a training."""

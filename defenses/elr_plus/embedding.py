@@ -43,6 +43,11 @@ def feature_embedding(features: sp.csr_array, rank: int, generator: torch.Genera
     return _directions(rows @ torch.linalg.eigh(rows.T @ rows).eigenvectors[:, -rank:])
 
 
+def in_edges(adjacency: SparseMatrix) -> SparseMatrix:
+    """The graph, scaled so that its mean weight is 1."""
+    return adjacency.with_values(adjacency.values / adjacency.values.mean())
+
+
 def structure_matrix(adjacency: SparseMatrix, labelled: Tensor) -> SparseMatrix:
     """The normalised graph, nearly without the edges of ``labelled`` (nodes,), a boolean mask.
 
@@ -57,8 +62,8 @@ def structure_matrix(adjacency: SparseMatrix, labelled: Tensor) -> SparseMatrix:
 
 
 def structure_basis(matrix: SparseMatrix, rank: int) -> Tensor:
-    """The eigenvectors of the largest eigenvalues of ``structure_matrix``, (nodes, rank)."""
-    # Its spectrum lies within [-1, 1], so the shift makes the largest also the largest in size.
+    """The leading eigenvectors of ``matrix + I``, (nodes, rank)."""
+    # The shift favours positive eigenvalues; of a normalised graph it leaves no negative one.
     return leading_eigenpairs(matrix.detach().with_loops(), min(rank, matrix.shape[0]), 1e-4)[1]
 
 

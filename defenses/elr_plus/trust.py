@@ -12,6 +12,7 @@ from torch.nn.functional import normalize
 from defenses.elr_plus.embedding import (
     DEFAULT_RANK,
     feature_embedding,
+    in_edges,
     structure_basis,
     structure_embedding,
     structure_matrix,
@@ -114,6 +115,5 @@ class TrustWeights(Settings, dgl.BaseTransform):
             matrix = structure_matrix(adjacency, labelled)
             embedding = structure_embedding(matrix, structure_basis(matrix, self.communities))
         strangers = torch.randperm(graph.num_nodes(), generator=generator)
-        in_edges = adjacency.with_values(adjacency.values / adjacency.values.mean())
-        trust = edge_trust(in_edges, embedding, labelled, strangers)
+        trust = edge_trust(in_edges(adjacency), embedding, labelled, strangers)
         return reweighted(graph, adjacency.with_values(adjacency.values * trust).to_scipy())

@@ -1,25 +1,18 @@
 """The command line. A command's own module, and with it torch, is imported only when it runs."""
 
-import gc
 import sys
 from collections.abc import Sequence
-from importlib import import_module
 
 from elrdgl.cli.parser import build_parser
 from elrdgl.errors import FitError, InputError
+from elrdgl.imports import import_heavy
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(arguments)
-    # Importing torch makes a million objects that never die; collecting them costs half a second.
-    gc.disable()
-    try:
-        command = import_module(f"elrdgl.cli.{options.command}")
-    finally:
-        gc.freeze()
-        gc.enable()
+    command = import_heavy(f"elrdgl.cli.{options.command}")
     try:
         return command.run(options)
     except (InputError, FitError, OSError) as error:

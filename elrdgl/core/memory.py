@@ -38,7 +38,7 @@ def require_memory(
     if needed > (limit := memory_limit(torch.device(device))):
         raise InputError(
             f"{type(method).__name__} needs about {needed / 1e9:,.0f} GB on this graph, and there "
-            f"are {limit / 1e9:,.0f} GB. Use {instead}, whose memory grows with the edges."
+            f"are {limit / 1e9:,.0f} GB. Use {instead}, which needs less."
         )
 
 

@@ -15,6 +15,7 @@ import loky
 import psutil
 
 from elrdgl.errors import FitError, InputError
+from elrdgl.imports import import_heavy
 from elrdgl.progress import listening
 
 ONE_THREAD = {
@@ -77,6 +78,7 @@ def _start_worker(news: Any, parent: int) -> None:
         os._exit(1)
 
     threading.Thread(target=follow_parent, daemon=True).start()
+    import_heavy("elrdgl.grid.tasks")
 
 
 def _work(ticket: int, task: Task) -> Any:
