@@ -26,7 +26,7 @@ SHAPE: dict[str, Any] = {"classes": 6, "features": 600, "degree": 8, "homophily"
 CUT_SHORT: dict[str, dict[str, Any]] = {
     "elr_gnn": {"epochs": 50},
     "gat": {"epochs": 50},
-    "adversarial_training": {"epochs": 5},
+    "adversarial_training": {"epochs": 1},
     **{name: {"epochs": 2} for name in ("pro_gnn", "pro_gnn_fs")},
     **{name: {"steps": 5} for name in ("pgd", "minmax", "adaptive")},
 }

@@ -7,5 +7,5 @@ defenses:
   MLP: {use: mlp}
   GCN: {use: gcn}
   GCN-Jaccard: {use: gcn_jaccard}
-  ELR-GNN: {use: elr_gnn}
+  ELR-GNN: {use: elr_gnn, seeds: [0, 1, 2]}
   ELR+: {use: elr_plus}

@@ -32,15 +32,20 @@ def _weighted(features: sp.csr_array, device: torch.device) -> Features:
     return (columns - columns.mean(0)) / columns.std(0).clamp(min=1e-12)
 
 
-def feature_embedding(features: sp.csr_array, rank: int, generator: torch.Generator) -> Tensor:
-    """The rows of ``U_d S_d`` from a randomised SVD, centred and of unit length, (nodes, rank)."""
+def feature_axes(features: sp.csr_array, rank: int, generator: torch.Generator) -> Tensor:
+    """``V_d`` from a randomised SVD, (features, rank), with the leading axis last."""
     matrix = _weighted(features, generator.device)
     shape = matrix.shape[1], min(rank + _SPARE_COLUMNS, *matrix.shape)
     basis = torch.randn(shape, generator=generator, device=generator.device)
     for _ in range(_POWER_STEPS):
         basis = torch.linalg.qr(matrix.T @ (matrix @ basis)).Q
     rows = matrix @ basis
-    return _directions(rows @ torch.linalg.eigh(rows.T @ rows).eigenvectors[:, -rank:])
+    return basis @ torch.linalg.eigh(rows.T @ rows).eigenvectors[:, -rank:]
+
+
+def feature_embedding(features: sp.csr_array, axes: Tensor) -> Tensor:
+    """The rows of ``U_d S_d``, centred and of unit length, (nodes, rank)."""
+    return _directions(_weighted(features, axes.device) @ axes)
 
 
 def in_edges(adjacency: SparseMatrix) -> SparseMatrix:

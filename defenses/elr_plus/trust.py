@@ -11,6 +11,7 @@ from torch.nn.functional import normalize
 
 from defenses.elr_plus.embedding import (
     DEFAULT_RANK,
+    feature_axes,
     feature_embedding,
     in_edges,
     structure_basis,
@@ -110,7 +111,7 @@ class TrustWeights(Settings, dgl.BaseTransform):
         labelled = graph.ndata.get("train_mask", torch.zeros(graph.num_nodes())).bool().cpu()
         if "feat" in graph.ndata:
             features = canonical(sp.csr_array(graph.ndata["feat"].detach().cpu().numpy()))
-            embedding = feature_embedding(features, self.rank, generator)
+            embedding = feature_embedding(features, feature_axes(features, self.rank, generator))
         else:
             matrix = structure_matrix(adjacency, labelled)
             embedding = structure_embedding(matrix, structure_basis(matrix, self.communities))

@@ -13,6 +13,7 @@ from elrdgl.adversary.gradients import PairGradient
 from elrdgl.sparse.matrix import Operator, SparseMatrix
 
 _PROBED_ROWS = 64
+_CAUTION = 0.9
 
 
 def ascent_bytes(nodes: int) -> int:
@@ -49,7 +50,7 @@ def relaxed(adjacency: SparseMatrix, chances: SparseMatrix) -> Operator:
     return Sum(adjacency, chances.with_values(chances.values * changes))
 
 
-def budget_shift(values: Tensor, budget: int) -> float:
+def budget_shift(values: Tensor, budget: float) -> float:
     """The least mu >= 0 with ``sum(clip(values - mu, 0, 1)) <= budget``, by bisection.
 
     ``clip(values - mu, 0, 1)`` is then the nearest point to ``values`` within the budget.
@@ -88,10 +89,18 @@ def ascend(
     pairs = torch.stack([nodes[top.indices // size], top.indices % size], dim=1)
     floor = budget_shift(torch.cat([values, rate * top.values[unknown(pairs)]]), budget)
 
-    found = gradient.above(max(floor / rate, torch.finfo(values.dtype).tiny), size * size)
-    assert found is not None
-    found = found.select(unknown(found.pairs))
-    moved = torch.cat([values, rate * found.values])
-    moved = (moved - budget_shift(moved, budget)).clamp_(0, 1)
+    # An even sample of rows suggests a higher floor. The shift that results shows if it was safe.
+    sample = gradient.rows(torch.arange(0, size, max(1, size // _PROBED_ROWS), device=nodes.device))
+    guess = _CAUTION * budget_shift(rate * sample.flatten(), 2 * budget * len(sample) / size)
+    while True:
+        tried = max(floor, guess)
+        found = gradient.above(max(tried / rate, torch.finfo(values.dtype).tiny), size * size)
+        assert found is not None
+        found = found.select(unknown(found.pairs))
+        moved = torch.cat([values, rate * found.values])
+        if (shift := budget_shift(moved, budget)) >= tried or tried == floor:
+            break
+        floor, guess = max(floor, shift), 0.0
+    moved = (moved - shift).clamp_(0, 1)
     kept = moved > 0
     return SparseMatrix.symmetric(torch.cat([known.pairs, found.pairs])[kept], moved[kept], size)

@@ -209,7 +209,7 @@ def scan(
     found = offsets, np.empty(room, np.int64), np.empty(room, tile.dtype)
     kernel, row = _scan_kernel(_PANEL, left.dtype), 0
     while (row := kernel(*inputs, found, row)) < size:
-        if (count := offsets[row]) > limit:
+        if (count := int(offsets[row])) > limit:
             return None
         # Room for the remaining rows, if they hold a little more than those so far.
         room = min(limit, max(2 * count, int(1.1 * count * size / row))) + tile.size

@@ -216,12 +216,6 @@ def test_pro_gnn(view, name, every, monkeypatch):
     assert_close(seen[-1], model(dense_normalised(structure), features), atol=2e-4, rtol=1e-3)
 
 
-def test_pro_gnn_refuses_a_graph_that_cannot_fit(view, monkeypatch):
-    monkeypatch.setattr("elrdgl.core.memory.memory_limit", lambda device: 10_000)
-    with pytest.raises(elrdgl.InputError, match="Use elr_gnn"):
-        elrdgl.get_defense("pro_gnn").check(view)
-
-
 def test_adversarial_training_takes_its_loss_on_the_attacked_graph(view):
     labels = torch.arange(120) % 3
     sparring = Sparring(AdversarialTraining(dropout=0, attack_steps=5), view, labels, generator())

@@ -1,4 +1,7 @@
+from functools import partial
+
 import numpy as np
+import pytest
 import torch
 from torch.nn.functional import cosine_similarity, cross_entropy, normalize, one_hot
 from torch.testing import assert_close
@@ -6,6 +9,7 @@ from torch.testing import assert_close
 import elrdgl
 from defenses.elr_plus import TrustWeights
 from defenses.elr_plus.classifier import Smoothing, logistic_regression
+from defenses.elr_plus.embedding import feature_axes, feature_embedding, structure_basis
 from defenses.elr_plus.trust import agreement
 from elrdgl.core.graphs import to_matrix
 from tests.helpers import generator, random_graph
@@ -74,3 +78,64 @@ def test_swapped_communities_are_named_by_validation():
         for allowed in (True, False)
     ]
     assert np.array_equal(np.greater(scores, [90, 60]), [True, False])
+
+
+def test_labels_are_learned_without_the_edges_that_an_attack_gave_their_nodes():
+    clean = elrdgl.load(elrdgl.Synthetic(nodes=600, seed=3))
+    source, train = np.random.default_rng(0), clean.split.train
+    added = [
+        (node, partner)
+        for node in train
+        for partner in source.choice(
+            np.flatnonzero(clean.labels == (clean.labels[node] + 1) % 4), 15
+        )
+    ]
+    edges = np.concatenate([np.column_stack(clean.adjacency.nonzero()), added])
+    poisoned = elrdgl.load(edges, labels=clean.labels, features=clean.features, split=clean.split)
+    scores = [
+        poisoned.accuracy(
+            elrdgl.get_defense("elr_plus", start_without_edges=on).fit(poisoned).predictions
+        )
+        for on in (True, False)
+    ]
+    assert scores[0] > scores[1] + 10
+
+
+@pytest.mark.parametrize("features", [True, False])
+def test_the_relaxation_is_the_model_itself(small, features):
+    dataset = small if features else elrdgl.load(small.adjacency, labels=small.labels)
+    view, defense = dataset.view(), elrdgl.get_defense("elr_plus")
+    fitted = defense.fit(view)
+    for retrain in (False, True):
+        logits = defense.relax(view, fitted, retrain)(view.adjacency)
+        assert_close(logits, fitted.logits, atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("features", [True, False])
+def test_a_saved_model_does_not_depend_on_the_signs_of_an_svd(
+    small, features, monkeypatch, tmp_path
+):
+    dataset = small if features else elrdgl.load(small.adjacency, labels=small.labels)
+    view, defense = dataset.view(), elrdgl.get_defense("elr_plus")
+    defense.fit(view).save(tmp_path / "model.npz")
+    for find in (feature_axes, structure_basis):
+        flipped = partial(lambda find, *given: -find(*given), find)
+        monkeypatch.setattr(f"defenses.elr_plus.candidates.{find.__name__}", flipped)
+    fitted = elrdgl.Fitted.load(tmp_path / "model.npz")
+    assert_close(defense.infer(view, fitted, view), fitted.logits)
+
+
+def test_a_model_of_version_0_1_predicts_as_it_did(small):
+    """Its voters have five numbers each, and its first source is the features at full rank."""
+    view, rank = small.view(), small.features.shape[1]
+    weights = torch.randn(rank + 1, view.num_classes, generator=generator())
+    stored = {"weights.0": weights, "votes": torch.ones(1), "seed": torch.tensor(4)}
+    stored["candidates"] = torch.tensor([[0, 0, 0.1, 2.0, 1]], dtype=torch.float64)
+    source = generator(4)
+    torch.randperm(view.num_nodes, generator=source)  # the random pairs are drawn first
+    embedding = feature_embedding(
+        view.feature_matrix, feature_axes(view.feature_matrix, rank, source)
+    )
+    expected = Smoothing(view.adjacency, 0.1, embedding).logits(weights).log_softmax(1)
+    fitted = elrdgl.Fitted(expected, weights=stored)
+    assert_close(elrdgl.get_defense("elr_plus").infer(view, fitted, view), expected)
