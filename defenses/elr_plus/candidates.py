@@ -17,6 +17,7 @@ from defenses.elr_plus.embedding import (
     feature_axes,
     feature_embedding,
     in_edges,
+    raw_embedding,
     structure_basis,
     structure_embedding,
     structure_matrix,
@@ -28,6 +29,7 @@ from elrdgl.sparse.matrix import SparseMatrix
 
 # Whether trust weighs the edges, and PageRank's teleport probability.
 _SMOOTHINGS = (True, 0.1), (True, 0.3), (False, 0.0), (False, 0.1), (False, 1.0)
+_AS_A_GCN = ((False, 0.0),)
 _RIDGE = 0.25
 _FEW_FEATURES = 16
 _COARSE_RANK = 64
@@ -62,6 +64,7 @@ class _Source(NamedTuple):
 
     vectors: Tensor
     matrix: Callable[[SparseMatrix], SparseMatrix] | None = None
+    is_raw: bool = False
 
 
 class Evidence:
@@ -103,14 +106,17 @@ class Evidence:
                 name = f"axes.{len(self.sources)}"
                 basis = axes(name, structure_basis, matrix(view.adjacency), ranks[-1])
                 self.sources += [_Source(basis[:, :width], matrix) for width in ranks]
+        if view.feature_matrix is not None:
+            # A plain linear GCN, for graphs where degrees and the sizes of features tell the class.
+            self.sources.append(_Source(raw_embedding(view.feature_matrix, found), is_raw=True))
 
     def read(self, adjacency: SparseMatrix, source: int) -> tuple[Tensor, SparseMatrix, Tensor]:
         """The embedding, the graph in units of edges, and the trust in each edge."""
         adjacency = adjacency.with_values(adjacency.values / self.unit)
-        embedding, matrix = self.sources[source]
+        embedding, matrix, is_raw = self.sources[source]
         if matrix:
             embedding = structure_embedding(matrix(adjacency), embedding)
-        if not self.settings.use_trust:
+        if is_raw or not self.settings.use_trust:
             return embedding, adjacency, torch.ones_like(adjacency.values)
         return embedding, adjacency, edge_trust(adjacency, embedding, self.labelled, self.strangers)
 
@@ -120,10 +126,12 @@ class Evidence:
         return [
             Candidate(number, trusted, teleport, _RIDGE, sign, without_edges, self_trained)
             for number, source in enumerate(self.sources)
-            for trusted, teleport in _SMOOTHINGS
+            for trusted, teleport in (_AS_A_GCN if source.is_raw else _SMOOTHINGS)
             if settings.use_trust or not trusted
             # An attack can give the labelled nodes neighbours that teach the wrong classes,
-            for without_edges in _choices(settings.start_without_edges and teleport < 1)
+            for without_edges in _choices(
+                settings.start_without_edges and teleport < 1 and not source.is_raw
+            )
             for self_trained in _choices(settings.self_training > 0)
             # or move those of two communities into each other's.
             for sign in ((1, -1) if reversible and source.matrix else (1,))
@@ -137,7 +145,9 @@ class Evidence:
             embedding, edges, trust = self.read(adjacency, int(source))
             for (trusted, teleport), same in groupby(alike, attrgetter("trusted", "teleport")):
                 weighted = edges.with_values(edges.values * trust) if trusted else edges
-                smoothing = Smoothing(weighted, teleport, embedding)
+                smoothing = Smoothing(
+                    weighted, teleport, embedding, self.sources[int(source)].is_raw
+                )
                 yield from ((smoothing, trust) for _ in same)
 
 

@@ -23,12 +23,14 @@ _CONFIDENT_SHARE, _PSEUDO_LABEL_WEIGHT = 0.8, 0.5
 class Smoothing:
     """``diag(1 / |P Z|) P``: personalised PageRank P, scaled so that the rows of ``P Z`` have length 1.
 
-    A ``teleport`` of 1 ignores the graph, and one of 0 means two plain hops, as in a GCN.
+    A ``teleport`` of 1 ignores the graph, and one of 0 means two plain hops, as in a GCN. With
+    ``keeps_lengths``, one factor scales all rows, to a mean square of 1.
     """
 
     edges: SparseMatrix
     teleport: float
     embedding: Tensor
+    keeps_lengths: bool = False
 
     @cached_property
     def _walk(self) -> tuple[SparseMatrix, Tensor]:
@@ -48,7 +50,10 @@ class Smoothing:
     @cached_property
     def _smoothed(self) -> tuple[Tensor, Tensor]:
         rows = self._pagerank(self.embedding)
-        return rows, 1 / rows.norm(dim=1, keepdim=True).clamp(min=1e-9)
+        lengths = rows.norm(dim=1, keepdim=True)
+        return rows, 1 / (lengths.square().mean().sqrt() if self.keeps_lengths else lengths).clamp(
+            min=1e-9
+        )
 
     @cached_property
     def inputs(self) -> Tensor:

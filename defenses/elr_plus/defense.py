@@ -81,7 +81,9 @@ class ELRPlus(Switches, Defense):
             [candidates[voter] for voter in voters], dtype=torch.float64
         )
         kept |= {"votes": votes[voters], "seed": torch.tensor(seed), **evidence.axes}
-        edges, trust = view.adjacency, trusts[int(best[0])]
+        # The raw source does not judge the edges, so the first one speaks for it.
+        winner, edges = int(best[0]), view.adjacency
+        trust = trusts[0 if evidence.sources[candidates[winner].source].is_raw else winner]
         return Fitted(
             _vote(votes[voters], [outputs[voter] for voter in voters]),
             adjacency=edges.with_values(edges.values * trust),

@@ -139,3 +139,12 @@ def test_a_model_of_version_0_1_predicts_as_it_did(small):
     expected = Smoothing(view.adjacency, 0.1, embedding).logits(weights).log_softmax(1)
     fitted = elrdgl.Fitted(expected, weights=stored)
     assert_close(elrdgl.get_defense("elr_plus").infer(view, fitted, view), expected)
+
+
+def test_classes_that_only_degrees_tell_apart():
+    source, labels = np.random.default_rng(0), np.arange(600) % 2
+    ends = source.choice(600, (4000, 2), p=(1 + 5 * labels) / (1 + 5 * labels).sum())
+    dataset = elrdgl.load(ends, labels=labels, features=source.random((600, 30)) < 0.3)
+    fitted = elrdgl.get_defense("elr_plus").fit(dataset)
+    assert dataset.accuracy(fitted.predictions) > 85
+    assert fitted.trust.values.std() > 0
