@@ -11,8 +11,9 @@ datasets:
   - {name: polblogs-2, use: polblogs, split: {seed: 2}}
   - {name: polblogs-3, use: polblogs, split: {seed: 3}}
 attacks:
-  mettack: {use: mettack, budgets: [0, 0.25]}
+  mettack: {use: mettack, budgets: [0, 0.05, 0.25]}
   nettack: {use: nettack, budgets: [5]}
+  random: {use: random, budgets: [1]}
 defenses:
   MLP: {use: mlp}
   GCN: {use: gcn}

@@ -6,6 +6,7 @@ seeds: [100]
 attacks:
   mettack: {budgets: [0.25, 0]}
   nettack: false
+  random: false
 search:
   trials: 6
   finalists: 1
