@@ -21,7 +21,7 @@ from elrdgl.progress import track
 from elrdgl.sparse.matrix import SparseMatrix
 from elrdgl.sparse.spectral import resolve_rank
 
-_BYTES_PER_COLUMN, _BYTES_PER_CLASS = 40, 300  # for each node
+_BYTES_PER_COLUMN, _BYTES_PER_CLASS = 50, 300  # for each node
 _MOST_VOTERS, _NEGLIGIBLE_VOTE = 12, 0.05
 
 
