@@ -17,7 +17,6 @@ from defenses.elr_plus.embedding import (
     feature_axes,
     feature_embedding,
     in_edges,
-    raw_embedding,
     structure_basis,
     structure_embedding,
     structure_matrix,
@@ -108,7 +107,7 @@ class Evidence:
                 self.sources += [_Source(basis[:, :width], matrix) for width in ranks]
         if view.feature_matrix is not None:
             # A plain linear GCN, for graphs where degrees and the sizes of features tell the class.
-            self.sources.append(_Source(raw_embedding(view.feature_matrix, found), is_raw=True))
+            self.sources.append(_Source(view.sparse_features @ found, is_raw=True))
 
     def read(self, adjacency: SparseMatrix, source: int) -> tuple[Tensor, SparseMatrix, Tensor]:
         """The embedding, the graph in units of edges, and the trust in each edge."""

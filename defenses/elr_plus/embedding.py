@@ -48,11 +48,6 @@ def feature_embedding(features: sp.csr_array, axes: Tensor) -> Tensor:
     return _directions(_weighted(features, axes.device) @ axes)
 
 
-def raw_embedding(features: sp.csr_array, axes: Tensor) -> Tensor:
-    """The features along ``axes`` with no weighting or scaling, (nodes, rank)."""
-    return SparseMatrix.from_scipy(features).to(axes.device) @ axes
-
-
 def in_edges(adjacency: SparseMatrix) -> SparseMatrix:
     """The graph, scaled so that its mean weight is 1."""
     return adjacency.with_values(adjacency.values / adjacency.values.mean())
