@@ -1,10 +1,9 @@
 """A transform in front of a user's module: their own DGL transform, and whether the two suit."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import dgl
 import numpy as np
-import scipy.sparse as sp
 import torch
 from torch import Tensor
 
@@ -42,7 +41,7 @@ def _transformed(graph: Graph, outer: DGLTransform) -> Graph:
         type(outer.transform),
     )
     if nodes.matrix is not None:
-        given.ndata[FEATURES] = nodes.dense.cpu().clone()
+        given.ndata[FEATURES] = nodes.dense.detach().cpu().clone()
     result = outer.transform(given)
     if not isinstance(result, dgl.DGLGraph) or result.num_nodes() != nodes.size:
         raise InputError(f"{name.__name__} must return a DGLGraph with the same nodes.")
@@ -51,7 +50,7 @@ def _transformed(graph: Graph, outer: DGLTransform) -> Graph:
             raise InputError(
                 f"{name.__name__} changes the number of features. Do that in the model."
             )
-        nodes = replace(nodes, matrix=canonical(sp.csr_array(np.asarray(result.ndata[FEATURES]))))
+        nodes = nodes.with_matrix(canonical(np.asarray(result.ndata[FEATURES])))
     sources, targets, ids = result.edges("all")
     weights = result.edata.get(_DGLS_WEIGHT, result.edata.get(WEIGHT, torch.ones(len(ids))))
     if _DGLS_WEIGHT not in result.edata:  # DGL gives an added edge zeros for its data

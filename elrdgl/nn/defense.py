@@ -41,7 +41,7 @@ class ModelDefense(Defense):
     def meta_gradient(
         self, view: View, graph: Graph, loss: Criterion, fitted: Fitted, epochs: int
     ) -> tuple[Tensor, Tensor]:
-        """``loss`` of the logits after a new training on ``graph``, and its gradient in presence.
+        """``loss`` of the logits after a new training on ``graph``, and its gradient in its variable.
 
         ``fitted`` is a fit to ``view``, which has the clean graph. Training ends after ``epochs``.
         """
@@ -95,7 +95,6 @@ class GradientDefense(Training, ModelDefense):
     def meta_gradient(
         self, view: View, graph: Graph, loss: Criterion, fitted: Fitted, epochs: int
     ) -> tuple[Tensor, Tensor]:
-        assert graph.presence is not None
         trainer = replace(self, epochs=min(epochs, self.epochs)).retrainer(view.training, fitted)
 
         def final_loss() -> Tensor:
@@ -103,4 +102,4 @@ class GradientDefense(Training, ModelDefense):
                 trainer.pipeline.eval()(graph) if view.inductive else trainer.evaluate(graph)
             )
 
-        return meta_gradient(trainer, view.training_part(graph), final_loss, graph.presence)
+        return meta_gradient(trainer, view.training_part(graph), final_loss, graph.variable)

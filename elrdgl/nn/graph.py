@@ -1,4 +1,4 @@
-"""The graph as transforms and models see it: tensors on one device, with gradients to its edges."""
+"""The graph as transforms and models see it: tensors on one device, through which gradients flow."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
@@ -94,6 +94,62 @@ class Nodes(_Memo):
         is_sparse = len(self.sparse.pattern) < _SPARSE_BELOW_DENSITY * rows * columns
         return self.sparse if is_sparse else self.dense
 
+    @property
+    def requires_grad(self) -> bool:
+        return False
+
+    def with_matrix(self, matrix: sp.csr_array) -> "Nodes":
+        return Nodes(matrix, self.size, self.device, self.origin, self.trained_on)
+
+    def with_features(self, features: Features) -> "Nodes":
+        """These nodes with other ``features``, which a gradient reaches. Zeros may be stored."""
+        return _RelaxedNodes(self, features)
+
+    def detach(self) -> "Nodes":
+        return self
+
+
+class _RelaxedNodes(Nodes):
+    """All that is a tensor is differentiable in ``features``; ``matrix`` has only their values."""
+
+    def __init__(self, like: Nodes, features: Features) -> None:
+        same = {name: getattr(like, name) for name in ("size", "device", "origin", "trained_on")}
+        vars(self).update(same, _results={}, features=features)
+        vars(self)["dense" if isinstance(features, Tensor) else "sparse"] = features
+
+    @cached_property
+    def matrix(self) -> sp.csr_array:  # type: ignore[override]
+        return self.sparse.detach().without_zeros().to_scipy()
+
+    @cached_property
+    def sparse(self) -> SparseMatrix:
+        with torch.enable_grad():
+            rows, columns = self.dense.nonzero().T
+            pattern = Pattern.from_rows(rows, columns, (self.size, self.dense.shape[1]))
+            return SparseMatrix(pattern, self.dense[rows, columns])
+
+    @cached_property
+    def dense(self) -> Tensor:
+        with torch.enable_grad():
+            return self.sparse.to_dense()
+
+    @cached_property
+    def ones(self) -> Tensor:
+        return self._values.new_ones(self.size, 1)
+
+    @property
+    def _values(self) -> Tensor:
+        return self.features if isinstance(self.features, Tensor) else self.features.values
+
+    @property
+    def requires_grad(self) -> bool:
+        return self._values.requires_grad
+
+    def detach(self) -> Nodes:
+        if isinstance(self.features, Tensor):
+            return self.with_features(self.features.detach())
+        return self.with_features(self.features.detach().without_zeros())
+
 
 class Normalised:
     """``D^-power (A + I) D^-power``, where D holds the row sums of ``A + I``.
@@ -124,12 +180,14 @@ class Graph(_Memo):
         presence: the probability that each listed edge exists, (edges,); None if all do. Attacks
             take their gradients in it. It is not a weight: no model may ignore it.
         is_normalised: whether the weights have their self-loops and normalisation already.
+        source: the tensor that an attack has made the presence and the features of, if it has.
     """
 
     weights: Operator
     nodes: Nodes
     presence: Tensor | None = None
     is_normalised: bool = False
+    source: Tensor | None = None
 
     @property
     def features(self) -> Features:
@@ -137,7 +195,15 @@ class Graph(_Memo):
 
     @property
     def requires_grad(self) -> bool:
-        return self.presence is not None and self.presence.requires_grad
+        in_edges = self.presence is not None and self.presence.requires_grad
+        return in_edges or self.nodes.requires_grad
+
+    @property
+    def variable(self) -> Tensor:
+        """What an attack takes its gradient in."""
+        variable = self.presence if self.source is None else self.source
+        assert variable is not None
+        return variable
 
     @property
     def edges(self) -> SparseMatrix:
@@ -189,6 +255,10 @@ class Graph(_Memo):
 
     def induced(self, keep: Tensor, nodes: Nodes) -> "Graph":
         """The subgraph on ``nodes``, which are those where the mask ``keep`` (nodes,) is true."""
+        if self.nodes.requires_grad:
+            features, kept = self.features, keep.nonzero()[:, 0]
+            rows = features[kept] if isinstance(features, Tensor) else features.take_rows(kept)
+            nodes = nodes.with_features(rows)
         inner, place = self.select(keep[self.edges.pairs].all(1)), keep.cumsum(0) - 1
         ends = place[inner.edges.pairs].T
         pattern = Pattern.from_rows(ends[0], ends[1], (nodes.size, nodes.size))
@@ -196,4 +266,7 @@ class Graph(_Memo):
         return replace(inner, weights=replace(inner.edges, pattern=pattern), nodes=nodes)
 
     def detach(self) -> "Graph":
-        return self if self.presence is None else replace(self, presence=self.presence.detach())
+        if self.presence is None and not self.nodes.requires_grad:
+            return self
+        presence = None if self.presence is None else self.presence.detach()
+        return replace(self, nodes=self.nodes.detach(), presence=presence, source=None)
