@@ -33,6 +33,8 @@ def confusing_flips(victim: Victim, budget: Budget, partners: Literal["leaves", 
 
     by_size = labels.bincount(minlength=view.num_classes).argsort(descending=True).tolist()
     usable = ~view.mask(train) & torch.tensor(view.seen, device=view.device)
+    if (owned := budget.owned(degrees))[train].mean() < 0.5:  # so the other end must be controlled
+        usable &= owned > 0
     for label, wanted in zip(by_size, by_size[1:] + by_size[:1], strict=True):
         pool = (usable & (labels == wanted)).nonzero()[:, 0]
         if not len(pool):

@@ -27,16 +27,17 @@ class DICE(Attack):
 
     def choose_flips(self, view: View, count: int, seed: int) -> Pairs:
         labels = best_guess(view, linear_logits(view, seed)).cpu().numpy()
-        random, edges = np.random.default_rng(seed), view.adjacency.pairs.cpu().numpy()
+        random = np.random.default_rng(seed)
+        quota = Quota(self.allowance(view, count), len(labels), random)
+        edges = quota.allowed(view.adjacency.pairs.cpu().numpy())
 
         def crosses(pairs: np.ndarray) -> np.ndarray:
             return labels[pairs[:, 0]] != labels[pairs[:, 1]]
 
         inside = edges[~crosses(edges)]
-        free = (len(labels) ** 2 - (np.bincount(labels) ** 2).sum()) // 2 - crosses(edges).sum()
+        free = quota.pairs_between(labels) - crosses(edges).sum()
         require_candidates(count, len(inside) + free, "edges inside or gaps between classes")
         removals = np.clip(random.binomial(count, self.removal_share), count - free, len(inside))
-        quota = Quota(self.node_limits(view.adjacency_matrix), len(labels), random)
         removed = quota.take(random.permutation(inside), removals)
         added = quota.sample(count - len(removed), edges, crosses)
         return random.permutation(np.concatenate([removed, added]))

@@ -6,6 +6,8 @@ the graph without some old ones, and exchanges them where that promises a gain. 
 decides whether the child replaces its parent.
 """
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
@@ -75,6 +77,10 @@ class _Evolution:
         )
         kinds = torch.randint_like(first, len(pools)).repeat_interleave(_TOURNAMENT)
         entrants = torch.stack(pools).gather(0, kinds[None]).view(count, _TOURNAMENT)
+        if self.budget.controlled is not None:
+            owned = self.budget.owned(self.open) * self.open
+            own = weighted_draws(owned / (self.degrees + 1), len(among)).view_as(entrants)
+            entrants = torch.where(owned[first, None] > 0, entrants, own)
         pull = (
             logits[entrants, rivals[first, None]] - logits[entrants, logits[first].argmax(1, True)]
         )
@@ -86,6 +92,8 @@ class _Evolution:
             removes, random_entries(self.neighbours, first), entrants.gather(1, winners)[:, 0]
         )
         pairs = certain(torch.stack([first, second], 1)[first != second], self.clean.edges).pairs
+        if self.budget.controlled is not None:
+            pairs = pairs[self.budget.allows(pairs)]
         return pairs[certain(flips, self.clean.edges).at(pairs) == 0]
 
     def child(self, flips: Tensor, wrong: Tensor, logits: Tensor, room: int) -> Tensor:
@@ -102,7 +110,7 @@ class _Evolution:
             # Credit is a guess, so the surer half of the exchanges is the likelier to hold.
             swaps = (int((gains[: len(losses)] > losses).sum()) + 1) // 2
             flips = torch.cat([others, tried[order[swaps:]]])
-        return Budget(len(flips) + room + swaps, self.budget.limits).take(torch.cat([flips, new]))
+        return replace(self.budget, total=len(flips) + room + swaps).take(torch.cat([flips, new]))
 
 
 def evolve(victim: Victim, budget: Budget, generations: int, start: Tensor) -> Tensor:

@@ -66,16 +66,19 @@ class PGD(GlobalAttack):
 
     def attack(self, victim: Victim, budget: Budget) -> Tensor:
         victim, optimiser = self.opponent(victim)
-        clean, pipeline, lists_edges = victim.clean, victim.pipelines[0], _needs_edge_list(victim)
+        clean, pipeline = victim.clean, victim.pipelines[0]
+        lists_edges = budget.controlled is not None or _needs_edge_list(victim)
         exact = AllPairs(
             clean,
             lambda graph: victim.loss(self.loss, pipeline(graph)),
             lambda step: self.lr / math.sqrt(step + 1),
             budget,
         )
+        block = OneBlock(clean, victim.evasion_gradient(self.loss), budget)
         if lists_edges:
-            require_memory(BYTES_PER_PAIR * clean.nodes.size**2, self, "prbcd", clean.nodes.device)
-        gradients = OneBlock(clean, victim.evasion_gradient(self.loss)) if lists_edges else exact
+            pairs = int(block.owned.sum()) * clean.nodes.size
+            require_memory(BYTES_PER_PAIR * pairs, self, "prbcd", clean.nodes.device)
+        gradients = block if lists_edges else exact
 
         def current(support: SparseMatrix) -> Graph:
             if not lists_edges:

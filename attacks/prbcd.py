@@ -1,7 +1,7 @@
 """The attacks for large graphs (Geisler et al., 2021)."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -48,7 +48,7 @@ class PRBCD(BlockAttack):
         def stride(gradient: Tensor, probabilities: Tensor, step: int) -> Tensor:
             return rate / math.sqrt(max(1, step - redraws + 1)) * gradient
 
-        search = Blocks(clean, victim.evasion_gradient(loss), size, redraws)
+        search = Blocks(clean, victim.evasion_gradient(loss), size, redraws, budget)
         found = ascend(certain(victim.no_flips, clean.edges), search, stride, budget, steps)
         return best_draw(victim, loss, found, budget)
 
@@ -66,10 +66,10 @@ class GRBCD(BlockAttack):
     def attack(self, victim: Victim, budget: Budget) -> Tensor:
         clean, steps = victim.clean, min(self.scaled(self.steps), budget.total)
         size, flips = self.size(budget.total, clean.nodes.size), victim.no_flips
-        search = Blocks(clean, victim.evasion_gradient(self.loss), size, steps)
+        search = Blocks(clean, victim.evasion_gradient(self.loss), size, steps, budget)
         for step in track(range(steps), steps, "steps"):
             done, gradient = search(certain(flips, clean.edges), step)
-            allowed = Budget(budget.total * (step + 1) // steps, budget.limits)
+            allowed = replace(budget, total=budget.total * (step + 1) // steps)
             # Limits may turn down any number of the steepest pairs.
             count = len(gradient) if budget.limits is not None else allowed.total - len(flips)
             best = (gradient * (done.values == 0)).topk(min(count, len(gradient)))

@@ -19,10 +19,10 @@ class Random(Attack):
 
     def choose_flips(self, view: View, count: int, seed: int) -> Pairs:
         random, edges = np.random.default_rng(seed), view.adjacency.pairs.cpu().numpy()
-        quota = Quota(self.node_limits(view.adjacency_matrix), view.num_nodes, random)
+        quota = Quota(self.allowance(view, count), view.num_nodes, random)
         if self.mode == "remove":
             return quota.take(random.permutation(edges), count)
         excluded = edges if self.mode == "add" else no_pairs()
-        free = view.num_nodes * (view.num_nodes - 1) // 2 - len(excluded)
+        free = quota.pairs_between(np.arange(view.num_nodes)) - len(quota.allowed(excluded))
         require_candidates(count, free, "as many unconnected pairs")
         return quota.sample(count, excluded)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from elrdgl.adversary.budget import grant
+from elrdgl.adversary.budget import Budget, grant
 from elrdgl.errors import InputError
 
 _ROUNDS_UNDER_LIMITS = 20
@@ -26,15 +26,19 @@ def sample_pairs(
     random: np.random.Generator,
     excluded: np.ndarray,
     allow: Callable[[np.ndarray], np.ndarray] | None = None,
+    controlled: np.ndarray | None = None,
 ) -> np.ndarray:
     """``count`` distinct pairs, (count, 2), that are not ``excluded`` (k, 2) and pass ``allow``.
 
-    The caller makes sure that there are enough.
+    Each has an end in the mask ``controlled`` (nodes,). The caller makes sure that there are enough.
     """
     taken, keys = pair_keys(excluded, size), np.empty(0, np.int64)
     draws = count + count // 8 + 16
     while len(keys) < count:
         pairs = random.integers(size, size=(draws, 2))
+        if controlled is not None:  # a pair with two such ends must not be twice as likely
+            pairs[:, 0] = random.choice(np.flatnonzero(controlled), draws)
+            pairs = pairs[~controlled[pairs[:, 1]] | (pairs[:, 0] < pairs[:, 1])]
         pairs = pairs[pairs[:, 0] != pairs[:, 1]]
         drawn = pair_keys(pairs[allow(pairs)] if allow else pairs, size)
         keys = np.concatenate([taken, keys, drawn])
@@ -47,11 +51,25 @@ def sample_pairs(
 class Quota:
     """What is left of each node's limit, as random flips are taken. With no limits, all fit."""
 
-    def __init__(self, limits: np.ndarray | None, size: int, random: np.random.Generator) -> None:
-        self.left, self.size, self.random = limits, size, random
+    def __init__(self, budget: Budget, size: int, random: np.random.Generator) -> None:
+        self.left, self.controlled = budget.limits, budget.controlled
+        self.size, self.random = size, random
+
+    def allowed(self, pairs: np.ndarray) -> np.ndarray:
+        """Those of ``pairs`` (k, 2) that have a controlled end."""
+        return pairs if self.controlled is None else pairs[self.controlled[pairs].any(1)]
+
+    def pairs_between(self, groups: np.ndarray) -> int:
+        """The number of allowed pairs whose ends are in different ``groups`` (nodes,)."""
+        others = groups[:0] if self.controlled is None else groups[~self.controlled]
+        every, closed = (
+            len(some) ** 2 - (np.bincount(some) ** 2).sum() for some in (groups, others)
+        )
+        return int(every - closed) // 2
 
     def take(self, pairs: np.ndarray, count: int) -> np.ndarray:
         """The first ``count`` of ``pairs`` (k, 2) that fit."""
+        pairs = self.allowed(pairs)
         if self.left is None:
             return pairs[:count]
         pairs = pairs[grant(pairs, np.ones(len(pairs)), self.left) > 0][:count]
@@ -66,10 +84,13 @@ class Quota:
     ) -> np.ndarray:
         """``sample_pairs``. Under limits there may be fewer, and ends are drawn by what they have left."""
         if self.left is None:
-            return sample_pairs(self.size, count, self.random, excluded, allow)
+            return sample_pairs(self.size, count, self.random, excluded, allow, self.controlled)
         taken = excluded
         for _ in range(_ROUNDS_UNDER_LIMITS):
             ends = self.random.permutation(np.repeat(np.arange(self.size), self.left))
+            if self.controlled is not None:
+                own = self.random.permutation(ends[self.controlled[ends]])
+                ends = np.column_stack([own, ends[: len(own)]]).ravel()
             pairs = ends[: len(ends) // 2 * 2].reshape(-1, 2)
             first = np.unique(
                 pair_keys(np.concatenate([taken, pairs]), self.size), return_index=True

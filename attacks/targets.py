@@ -27,11 +27,16 @@ _EXTREME, _RANDOM = 10, 20
 
 @dataclass(frozen=True)
 class State:
-    """The graph under attack, and the flips (k, 2) that made it; none of them is ever undone."""
+    """The graph under attack, and the flips (k, 2) that made it; none of them is ever undone.
+
+    Attributes:
+        controlled: (nodes,), whether a flip may start at each node.
+    """
 
     adjacency: SparseMatrix
     edge_flips: Tensor
     feature_flips: Tensor
+    controlled: Tensor
 
     def flip_edges(self, pairs: Tensor) -> "State":
         done = torch.cat([self.edge_flips, pairs])
@@ -42,9 +47,9 @@ class State:
         return replace(self, feature_flips=torch.cat([self.feature_flips, flip]))
 
     def closed_to(self, node: int) -> Tensor:
-        """The nodes that ``node`` may not flip with: itself, and those it has flipped with."""
-        done = self.edge_flips
-        return torch.cat([done[(done == node).any(1)].flatten(), done.new_tensor([node])])
+        """Those that ``node`` may not flip with: itself, past partners, and any out of reach."""
+        done, beyond = self.edge_flips, (~(self.controlled | self.controlled[node])).nonzero()[:, 0]
+        return torch.cat([done[(done == node).any(1)].flatten(), done.new_tensor([node]), beyond])
 
 
 class Aim(NamedTuple):
@@ -125,7 +130,8 @@ class TargetByTarget(VictimAttack, TargetedAttack):
 
     def choose_flips(self, view: View, count: int, seed: int) -> Flips:
         (attack, *about), none = self.prepare(view, seed), view.adjacency.pairs[:0]
-        state = clean = State(view.adjacency, none, none)
+        controlled = self.allowance(view, count).owned(view.labels) > 0
+        state = clean = State(view.adjacency, none, none, controlled)
         targets, wanted, states = view.test.tolist(), self.wanted_class(view.class_names), []
         for target in track(targets, len(targets), "targets"):
             label = int(view.labels[target]) if wanted is None else wanted

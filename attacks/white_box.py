@@ -119,7 +119,7 @@ class GlobalAttack(VictimAttack):
         aims_at_test = self.knows_labels or view.inductive
         nodes = self.nodes or ("test" if aims_at_test else self.usual_nodes)
         victim = Victim.of(self.model, view, nodes, seed, self.copies)
-        return victim, Budget(count, self.node_limits(view.adjacency_matrix))
+        return victim, self.allowance(view, count)
 
     @property
     def is_futile(self) -> bool:

@@ -118,6 +118,17 @@ def test_a_global_attack_keeps_to_a_degree_limit(small, name):
     assert len(made) > 0.05 * small.num_edges
 
 
+@pytest.mark.parametrize("degree_limit", [None, 1])
+@pytest.mark.parametrize("name", ATTACKS)
+def test_an_attack_spends_its_budget_at_the_controlled_nodes(small, name, degree_limit):
+    nodes = range(3, 120, 15)
+    limit = {"degree_limit": degree_limit} if name in GLOBAL else {}
+    attack = quick(elrdgl.get_attack, name, controlled=[*nodes], **limit)
+    made = attack.perturb(small, budget_for(attack))
+    assert np.isin(made.flips, nodes).any(1).all()
+    assert len(made) >= (len(made.targets) if attack.targeted else 0.025 * small.num_edges)
+
+
 @pytest.mark.parametrize("name", [name for name in GLOBAL if name != "random"])
 def test_granted_labels_reach_the_attack_and_none_of_its_fits(small, name, monkeypatch):
     seen, start = [], Trainer.__init__

@@ -65,7 +65,11 @@ class Mettack(GreedyAttack):
 
     def next_flips(self, view: View, done: np.ndarray, seed: int) -> Iterator[tuple[int, int]]:
         targets = self.targets(view, self_labels(view, linear_logits(view, seed)))
-        limits = self.node_limits(view.adjacency_matrix)
+        limits, owned = (
+            self.node_limits(view.adjacency_matrix),
+            self.controlled_nodes(view.node_ids),
+        )
+        controlled = None if owned is None else torch.tensor(owned, device=view.device)
         test = DegreeTest(view.adjacency.counts()) if self.degree_test else None
         flips = torch.tensor(done, device=view.device)
         adjacency, features = flipped(view.adjacency, flips), whole(view).inputs
@@ -76,7 +80,7 @@ class Mettack(GreedyAttack):
             gradient = self.meta_gradient(view, adjacency, features, targets, (first, second))
             used = flips.flatten().bincount(minlength=view.num_nodes)
             full = None if limits is None else used >= used.new_tensor(limits)
-            if (pair := best_flip(gradient, adjacency, flips, test, full)) is None:
+            if (pair := best_flip(gradient, adjacency, flips, test, full, controlled)) is None:
                 return
             yield pair
             del gradient  # on a large graph it is most of the memory

@@ -16,11 +16,12 @@ def best_flip(
     done: Tensor,
     test: DegreeTest | None,
     full: Tensor | None = None,
+    controlled: Tensor | None = None,
 ) -> tuple[int, int] | None:
     """The flip that raises the loss most to first order, or None if none is allowed.
 
     No flip isolates a node, fails ``test``, is among ``done`` (k, 2), or touches a node where the
-    mask ``full`` (nodes,) is true.
+    mask ``full`` (nodes,) is true. Each has an end in the mask ``controlled`` (nodes,).
     """
     degrees, edges = adjacency.counts(), adjacency.pairs
     closed = adjacency.with_values(torch.zeros_like(adjacency.values))
@@ -32,6 +33,8 @@ def best_flip(
         allowed &= test.allows(degrees, *ends, -1)
     if full is not None:
         allowed &= ~full[edges].any(1)
+    if controlled is not None:
+        allowed &= controlled[edges].any(1)
     best, pair = -torch.inf, None
     if allowed.any():
         score, place = torch.where(allowed, -adjacency.values * gradient.on(adjacency), best).max(0)
@@ -51,6 +54,8 @@ def best_flip(
         scores[taken.rows, taken.columns] = -torch.inf
         if full is not None:
             scores.masked_fill_(full[nodes, None] | full, -torch.inf)
+        if controlled is not None:
+            scores.masked_fill_(~(controlled[nodes, None] | controlled), -torch.inf)
         if passes is not None:
             scores.masked_fill_(~passes[kind_of[nodes]][:, kind_of], -torch.inf)
         score, row = scores.amax(1).max(0)

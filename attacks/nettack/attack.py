@@ -121,7 +121,7 @@ class _Attacker:
             if self.victim:
                 margins = _through(self.victim, state, aim, attacker, margins, allowed)
             yield _lowest(margins, allowed, False, attacker)
-        if self.features:
+        if self.features and state.controlled[attacker]:
             allowed, signs = (
                 self.features.allowed(attacker),
                 1 - 2 * self.features.original(attacker),

@@ -21,6 +21,7 @@ Gradient = Callable[[Graph, int], Tensor]
 BYTES_PER_PAIR = 150
 _MEMORY = 0.7
 _LEAST_PROMISE = 0.05
+_ANYWHERE = Budget(0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,12 +61,18 @@ class Block:
 class Blocks:
     """A ``Search``. For its first ``redraws`` steps, pairs without a chance make way for new ones."""
 
-    def __init__(self, clean: Graph, gradient: Gradient, size: int, redraws: int) -> None:
+    def __init__(
+        self, clean: Graph, gradient: Gradient, size: int, redraws: int, budget: Budget = _ANYWHERE
+    ) -> None:
         self.clean, self.gradient, self.size, self.redraws = clean, gradient, size, redraws
+        self.budget, self.owned = budget, budget.owned(clean.nodes.ones[:, 0])
         self.block: Block | None = None
 
     def draw(self, count: int) -> Tensor:
-        return torch.randint(self.clean.nodes.size, (count, 2), device=self.clean.nodes.device)
+        pairs = torch.randint(self.clean.nodes.size, (count, 2), device=self.clean.nodes.device)
+        if self.budget.controlled is not None:
+            pairs[:, 0] = weighted_draws(self.owned, count)
+        return pairs
 
     def __call__(self, probabilities: SparseMatrix, step: int) -> tuple[SparseMatrix, Tensor]:
         if self.block is None or step < self.redraws:
@@ -75,17 +82,22 @@ class Blocks:
             others = self.draw(max(self.size - len(kept.pattern), self.size // 2))
             self.block, probabilities = Block.of(self.clean, kept, others)
         gradient = self.gradient(self.block.graph(probabilities.values), step)
+        if self.budget.controlled is not None:
+            gradient = gradient * self.budget.allows(probabilities.pairs)
         return probabilities, gradient.nan_to_num(0, 0, 0) * self.block.signs
 
 
 class OneBlock(Blocks):
-    """All pairs at once, for a model that works edge by edge."""
+    """All allowed pairs at once, for a model that works edge by edge."""
 
-    def __init__(self, clean: Graph, gradient: Gradient) -> None:
-        super().__init__(clean, gradient, clean.nodes.size**2, redraws=0)
+    def __init__(self, clean: Graph, gradient: Gradient, budget: Budget = _ANYWHERE) -> None:
+        super().__init__(clean, gradient, clean.nodes.size**2, 0, budget)
 
     def draw(self, count: int) -> Tensor:
         size = self.clean.nodes.size
+        if self.budget.controlled is not None:
+            every = torch.arange(size, device=self.clean.nodes.device)
+            return torch.cartesian_prod(every[self.owned > 0], every)
         return torch.triu_indices(size, size, 1, device=self.clean.nodes.device).T
 
 
@@ -126,14 +138,13 @@ class GuidedBlocks(Blocks):
     def __init__(
         self, clean: Graph, gradient: Gradient, size: int, redraws: int, budget: Budget
     ) -> None:
-        super().__init__(clean, gradient, size, redraws)
-        self.budget, self.promise = budget, clean.nodes.ones[:, 0]
-        self.open = self.promise
+        super().__init__(clean, gradient, size, redraws, budget)
+        self.open = self.promise = clean.nodes.ones[:, 0]
         if budget.limits is not None and budget.limits.any():
             self.open = torch.tensor(budget.limits > 0).to(self.promise)
 
     def draw(self, count: int) -> Tensor:
-        first, third = weighted_draws(self.promise * self.open, count), count // 3
+        first, third = weighted_draws(self.promise * self.open * self.owned, count), count // 3
         second = (
             weighted_draws(self.promise * self.open, third),
             weighted_draws(self.open, third),

@@ -55,13 +55,30 @@ def grant(pairs: np.ndarray, wanted: np.ndarray, limits: np.ndarray) -> np.ndarr
 
 @dataclass(frozen=True, eq=False)
 class Budget:
-    """At most ``total`` flips, and at most ``limits`` (nodes,) at each node if those are given."""
+    """At most ``total`` flips, and at most ``limits`` (nodes,) at each node if those are given.
+
+    With the mask ``controlled`` (nodes,), each flip has an end among those nodes.
+    """
 
     total: int
     limits: np.ndarray | None = None
+    controlled: np.ndarray | None = None
+
+    def owned(self, like: Tensor) -> Tensor:
+        """1 for a controlled node and 0 for the rest, as ``like`` (nodes,)."""
+        if self.controlled is None:
+            return torch.ones_like(like)
+        return torch.from_numpy(self.controlled).to(like)
+
+    def allows(self, pairs: Tensor) -> Tensor:
+        """Whether each of ``pairs`` (k, 2) has a controlled end."""
+        assert self.controlled is not None
+        return torch.from_numpy(self.controlled).to(pairs.device)[pairs].any(1)
 
     def take(self, pairs: Tensor) -> Tensor:
         """The first of ``pairs`` (k, 2) that fit."""
+        if self.controlled is not None:
+            pairs = pairs[self.allows(pairs)]
         if self.limits is not None:
             fits = grant(pairs.cpu().numpy(), np.ones(len(pairs)), self.limits) > 0
             pairs = pairs[torch.from_numpy(fits).to(pairs.device)]
@@ -77,6 +94,8 @@ class Budget:
 
     def project(self, moved: SparseMatrix) -> SparseMatrix:
         """Probabilities within the budget. Under limits, likelier pairs go first (Gosch et al.)."""
+        if self.controlled is not None:
+            moved = moved.with_values(moved.values * self.allows(moved.pairs))
         if self.limits is not None:
             return moved.with_values(self._limited(moved.pairs, moved.values)[1])
         return moved.with_values(

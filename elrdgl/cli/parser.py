@@ -135,7 +135,7 @@ def build_parser() -> ArgumentParser:
     add_labelled_graph(attack)
     attack.add_argument("--attack", default="mettack", metavar="NAME", help="default: mettack")
     attack.add_argument(
-        "--budget", type=float, help="a share of the edges (0.05), or flips per target (5)"
+        "--budget", type=float, help="a share of what it changes (0.05), or flips per target (5)"
     )
     victim = attack.add_mutually_exclusive_group().add_argument
     victim("--defense", metavar="NAME", help="the victim, for an attack that takes one")
@@ -159,6 +159,12 @@ def build_parser() -> ArgumentParser:
     _add_model(evaluate, choice, "in place of a defense")
     add("--param", action="append", default=[], metavar="KEY=VALUE", help="see: elrdgl list")
     add("--budgets", type=_shares, default=[0.05, 0.15], metavar="A,B", help="default: 0.05,0.15")
+    add(
+        "--threats",
+        default="edges",
+        metavar="A,B",
+        help="of edges (default), nodes, features, labels",
+    )
     add("--effort", type=float, default=1.0, metavar="X", help="a factor on the attacks' steps")
     add("--out", type=Path, required=True, metavar="DIR")
     add("--dry-run", action="store_true", help="check it and count the work left")

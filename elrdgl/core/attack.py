@@ -5,7 +5,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
 from itertools import islice
@@ -16,15 +16,18 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
+from elrdgl.adversary.budget import Budget
 from elrdgl.core import records
 from elrdgl.core.dataset import Dataset
 from elrdgl.core.defense import Defense
+from elrdgl.core.graphs import canonical
 from elrdgl.core.hashing import fingerprint
 from elrdgl.core.perturbation import Perturbation, no_pairs
 from elrdgl.core.running import running
-from elrdgl.core.settings import NonNegative, Settings, Whole
+from elrdgl.core.settings import FilePath, NonNegative, Settings, Whole
+from elrdgl.core.threats import EDGES, THREATS, Threat
 from elrdgl.core.view import View
-from elrdgl.errors import InputError
+from elrdgl.errors import InputError, NotApplicableError, located
 from elrdgl.progress import phase, track
 
 Device = torch.device | str
@@ -36,11 +39,39 @@ _JOURNAL_SECONDS = 2.0
 class Flips:
     """For an attack that has more to report than its edges; see ``Perturbation``."""
 
-    edges: Pairs
-    features: np.ndarray = field(default_factory=no_pairs)
+    edges: Pairs = ()
+    features: Pairs = ()
     owners: np.ndarray | None = None
     method: str = ""
     warnings: str = ""
+    values: np.ndarray | None = None
+    labels: Pairs = ()
+    injected: sp.sparray | np.ndarray | None = None
+
+    def perturbation(self, fingerprint: str = "") -> Perturbation:
+        """Not yet checked against any budget."""
+        features = _as_pairs(self.features)
+        if self.values is not None and np.shape(self.values) != (len(features),):
+            raise InputError("it must return one value for each feature that it changes.")
+        return Perturbation(
+            np.sort(_as_pairs(self.edges), axis=1),
+            fingerprint,
+            features,
+            owners=self.owners,
+            method=self.method,
+            warnings=self.warnings,
+            feature_values=None if self.values is None else np.asarray(self.values, np.float32),
+            label_flips=_as_pairs(self.labels),
+            injected=None if self.injected is None else canonical(self.injected),
+        )
+
+
+def _as_pairs(given: Pairs) -> np.ndarray:
+    given = given.cpu() if isinstance(given, torch.Tensor) else given
+    pairs = np.asarray(given) if len(given) else no_pairs()
+    if pairs.ndim != 2 or pairs.shape[1] != 2 or pairs.dtype.kind not in "iu":
+        raise InputError(f"it must return node ids of shape (k, 2), not {pairs.shape}.")
+    return pairs.astype(np.int64)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,13 +81,16 @@ class Attack(Settings, ABC):
     Attributes:
         knows_labels: whether the view shows the test labels.
         degree_limit: no node takes part in more flips than this share of its degree.
+        controlled: the attacker's nodes, as a file of ids or a list. Each flip has an end there.
     """
 
     # Whether the flips come from a file. Such an attack is read before a grid starts, every time.
     stored: ClassVar[bool] = False
+    threat: ClassVar[Threat] = EDGES
 
     knows_labels: bool = False
     degree_limit: NonNegative | None = None
+    controlled: FilePath | tuple[str | int, ...] | None = None
 
     @abstractmethod
     def choose_flips(self, view: View, count: int, seed: int) -> Pairs | Flips:
@@ -92,11 +126,22 @@ class Attack(Settings, ABC):
     def check(self, dataset: Dataset, budget: float) -> None:
         """Raise an ``InputError`` if this attack cannot run. It must be quick."""
 
+    def inapplicable(self, dataset: Dataset) -> str | None:
+        """Why this attack has no meaning on ``dataset``, if it has none. A grid then says n/a."""
+        return None
+
     def validate(self, dataset: Dataset, budget: float) -> None:
         """``check``, which sees no test label, and what holds for every attack."""
         self.count(dataset, budget)
+        if reason := self.inapplicable(dataset):
+            raise NotApplicableError(reason)
         if self.targeted and self.degree_limit is not None:
             raise InputError("degree_limit is for global attacks, and this is targeted. Remove it.")
+        if "flips" not in self.threat.fields and self.degree_limit is not None:
+            raise InputError(
+                f"degree_limit is for edges, and this {self.threat.action}. Remove it."
+            )
+        self.controlled_nodes(dataset.node_ids)
         self.check(dataset.without_test_labels(), budget)
 
     def count(self, dataset: Dataset, budget: float) -> int:
@@ -111,12 +156,57 @@ class Attack(Settings, ABC):
         if not 0 <= budget <= 1:
             raise InputError(
                 f"budget {budget:g} is not between 0 and 1. This attack is global, so its budget "
-                "is a share of the edges: write 0.05 for 5%."
+                f"is a share of {self.threat.unit}: write 0.05 for 5%."
             )
-        edges = Fraction(dataset.num_edges)
-        if dataset.inductive:  # the edges of the unseen nodes (Gosch et al., 2023)
-            edges = Fraction(int(np.diff(dataset.adjacency.indptr)[dataset.split.test].sum()), 2)
-        return math.floor(Fraction(str(budget)) * edges)
+        return math.floor(Fraction(str(budget)) * self.units(dataset))
+
+    def units(self, dataset: Dataset) -> Fraction:
+        """What a global budget is a share of; with unseen nodes, theirs (Gosch et al., 2023)."""
+        degrees = np.diff(dataset.adjacency.indptr)
+        return Fraction(
+            int((degrees[dataset.split.test] if dataset.inductive else degrees).sum()), 2
+        )
+
+    def controlled_nodes(self, node_ids: np.ndarray) -> np.ndarray | None:
+        """Whether the attacker controls each node, (nodes,); None if it controls all."""
+        if self.controlled is None:
+            return None
+        names = node_ids.astype(str)
+        if isinstance(self.controlled, Path):
+            from elrdgl.data.id_lists import read_ids  # late: it brings the readers with it
+
+            wanted = {*names[read_ids(self.controlled, names)].tolist()}
+        else:
+            wanted = {*map(str, self.controlled)}
+        for name in sorted(wanted.difference(names.tolist())):
+            raise InputError(f"controlled: '{name:.40}' is not a node of the graph. Remove it.")
+        if not wanted:
+            raise InputError("controlled lists no node. Name some, or leave it out to allow all.")
+        return np.isin(names, [*wanted])
+
+    def without_files(self, dataset: Dataset) -> "Attack":
+        """The same attack on ``dataset``, for a worker that lacks this machine's files."""
+        if not isinstance(self.controlled, Path):
+            return self
+        ids = dataset.node_ids[self.controlled_nodes(dataset.node_ids)]
+        return replace(self, controlled=tuple(ids.astype(str).tolist()))
+
+    def allowance(self, view: View, count: int) -> Budget:
+        """``count`` flips of edges, and where they may be."""
+        limits = self.node_limits(view.adjacency_matrix)
+        return Budget(count, limits, self.controlled_nodes(view.node_ids))
+
+    def limits_in_words(self) -> list[str]:
+        """Sentences for a report, on what confines the attacker beside its budget."""
+        sentences = []
+        if self.degree_limit is not None:
+            most = f"at most {self.degree_limit:g} times its degree"
+            sentences.append(f"A node takes part in {most} of flips.")
+        if isinstance(self.controlled, Path):
+            sentences.append(f"It is confined to the nodes in {self.controlled.name}.")
+        elif self.controlled is not None:
+            sentences.append(f"It is confined to {len(self.controlled):,} given nodes.")
+        return sentences
 
     def node_limits(self, adjacency: sp.csr_array) -> np.ndarray | None:
         """The most flips that each node may take part in, (nodes,); None for any number."""
@@ -171,31 +261,60 @@ class Attack(Settings, ABC):
         self, dataset: Dataset, chosen: Pairs | Flips, count: int, targets: np.ndarray | None = None
     ) -> Perturbation:
         flips = chosen if isinstance(chosen, Flips) else Flips(chosen)
-        edges = flips.edges.cpu() if isinstance(flips.edges, torch.Tensor) else flips.edges
-        pairs, name = np.asarray(edges) if len(edges) else no_pairs(), type(self).__name__
-        if pairs.ndim != 2 or pairs.shape[1] != 2 or pairs.dtype.kind not in "iu":
-            raise InputError(f"{name} must return node ids of shape (k, 2), not {pairs.shape}.")
-        pairs = np.sort(pairs.astype(np.int64), axis=1)
-        if (pairs < 0).any() or (pairs >= dataset.num_nodes).any():
-            raise InputError(f"{name} flips a node outside 0 to {dataset.num_nodes - 1}.")
-        if (pairs[:, 0] == pairs[:, 1]).any():
-            raise InputError(f"{name} flips a self-loop. Choose pairs of different nodes.")
-        limits = self.node_limits(dataset.adjacency)
-        if (
-            limits is not None
-            and (np.bincount(pairs.ravel(), minlength=len(limits)) > limits).any()
-        ):
-            raise InputError(f"{name} does not keep to degree_limit {self.degree_limit:g}.")
-        whole = Perturbation(pairs, dataset.fingerprint, flips.features, targets, flips.owners)
-        evades = self.evades and count > 0
-        whole = replace(whole, evasion=evades, method=flips.method, warnings=flips.warnings)
+        with located(type(self).__name__):
+            whole = flips.perturbation(dataset.fingerprint)
+        whole = replace(whole, targets=targets, evasion=self.evades and count > 0)
+        self._require_sound(dataset, whole)
+        controlled = self.controlled_nodes(dataset.node_ids)
+        if controlled is not None and not self.touches_only(whole, controlled):
+            raise self.fault("reaches beyond the controlled nodes")
+        if (limits := self.node_limits(dataset.adjacency)) is not None:
+            flips_at = np.bincount(whole.flips.ravel(), minlength=len(limits))
+            if (flips_at[: len(limits)] > limits).any():
+                raise self.fault(f"does not keep to degree_limit {self.degree_limit:g}")
         for part in whole.graphs():
-            allowed = count * (1 if part.targets is None else len(part.targets))
-            if len(part) > allowed:
-                raise InputError(f"{name} makes {len(part)} flips, but the budget is {allowed}.")
-            if len(np.unique(part.flips @ [dataset.num_nodes, 1])) < len(part.flips):
-                raise InputError(f"{name} flips a pair twice; (i, j) and (j, i) are one pair.")
+            self.enforce(dataset, part, count * (1 if part.targets is None else len(part.targets)))
+            if _repeats(part.flips):
+                raise self.fault("flips a pair twice; (i, j) and (j, i) are one pair")
+            if _repeats(part.feature_flips) or _repeats(part.label_flips[:, :1]):
+                raise self.fault("changes a feature or a label twice")
         return whole
+
+    def _require_sound(self, dataset: Dataset, made: Perturbation) -> None:
+        """What holds whatever the budget."""
+        for name in {name for threat in THREATS.values() for name in threat.fields}:
+            value = getattr(made, name)
+            if name not in self.threat.fields and value is not None and value.shape[0]:
+                raise self.fault(f"{self.threat.action}, so it cannot give {name}")
+        size, features = dataset.num_nodes, dataset.features
+        ends = {
+            "node": (made.flips, size + made.new_nodes),
+            "feature": (made.feature_flips, (size, 0 if features is None else features.shape[1])),
+            "label": (made.label_flips, (size, len(dataset.class_names))),
+        }
+        for kind, (pairs, end) in ends.items():
+            if ((pairs < 0) | (pairs >= end)).any():
+                raise self.fault(f"flips a {kind} outside 0 to {np.subtract(end, 1)}")
+        if (made.flips[:, 0] == made.flips[:, 1]).any():
+            raise self.fault("flips a self-loop. Choose pairs of different nodes")
+
+    def enforce(self, dataset: Dataset, made: Perturbation, count: int) -> None:
+        """Raise a ``fault`` if ``made``, which is one graph, is more than ``count`` buys."""
+        if len(made) > count:
+            raise self.fault(f"makes {len(made)} flips, but the budget is {count}")
+
+    def touches_only(self, made: Perturbation, controlled: np.ndarray) -> bool:
+        """Whether the nodes of the mask ``controlled`` (nodes,) could make these changes."""
+        own = np.concatenate([made.feature_flips, made.label_flips])[:, 0]
+        return bool(controlled[made.flips].any(1).all() and controlled[own].all())
+
+    def fault(self, what: str) -> InputError:
+        return InputError(f"{type(self).__name__} {what}.")
+
+
+def _repeats(rows: np.ndarray) -> bool:
+    keys = np.ravel_multi_index(rows.T, rows.max(0, initial=0) + 1)
+    return len(np.unique(keys)) < len(keys)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,7 +13,7 @@ import torch
 
 from elrdgl.core.graphs import to_graph
 from elrdgl.core.hashing import fingerprint
-from elrdgl.core.perturbation import Perturbation, toggled
+from elrdgl.core.perturbation import Perturbation
 from elrdgl.core.view import HIDDEN, View
 from elrdgl.errors import InputError
 
@@ -122,7 +122,7 @@ class Dataset:
         return View(self.adjacency.copy(), features, labels, train, val, test, *names, unseen)
 
     def perturbed(self, perturbation: Perturbation) -> "Dataset":
-        """This dataset with the flips applied."""
+        """This dataset as the attack leaves it. Test labels never change, and new nodes come last."""
         made_for = perturbation.fingerprint, bool(len(perturbation.feature_flips))
         if self.aliases.get(made_for, perturbation.fingerprint) != self.fingerprint:
             raise InputError(
@@ -131,11 +131,14 @@ class Dataset:
             )
         if perturbation.owners is not None:
             raise InputError("it holds one graph per target: apply each of its graphs() in turn.")
-        flips, features = perturbation.flips, self.features
-        if len(perturbation.feature_flips):
-            features = toggled(features, perturbation.feature_flips)
-        adjacency = toggled(self.adjacency, np.concatenate([flips, flips[:, ::-1]]))
-        return replace(self, adjacency=adjacency, features=features, benchmark=None)
+        return replace(
+            self,
+            adjacency=perturbation.changed_edges(self.adjacency),
+            features=perturbation.changed_features(self.features),
+            labels=perturbation.changed_labels(self.labels),
+            node_ids=perturbation.changed_ids(self.node_ids),
+            benchmark=None,
+        )
 
     def accuracy(
         self, predictions: np.ndarray | torch.Tensor, nodes: np.ndarray | None = None

@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from elrdgl.errors import InputError
 from elrdgl.paths import replacing
 
 # Format 2 only adds fields. A reader gives each its default, which is the whole migration.
 FORMAT = 2
+_SPARSE_PARTS = ":data", ":indices", ":indptr", ":shape"
 
 
 @contextmanager
@@ -36,8 +38,13 @@ def opened(path: Path) -> Iterator[Mapping[str, np.ndarray]]:
 
 
 def write(path: Path, kind: str, fields: Mapping[str, Any]) -> None:
-    """Store arrays and scalars, whole or not at all. A field that is None is left out."""
-    present = {name: value for name, value in fields.items() if value is not None}
+    """Store arrays, CSR matrices and scalars, whole or not at all. None is left out."""
+    present: dict[str, Any] = {}
+    for name, value in fields.items():
+        if isinstance(value, sp.csr_array):
+            present |= {name + part: getattr(value, part[1:]) for part in _SPARSE_PARTS}
+        elif value is not None:
+            present[name] = value
     with replacing(path) as scratch, scratch.open("wb") as file:
         np.savez(file, format=FORMAT, kind=kind, names=np.array(list(present)), **present)
 
@@ -51,5 +58,9 @@ def read(path: Path, kind: str, scalars: Collection[str] | None = None) -> dict[
             raise InputError(f"{path}: its format, {version}, is after {FORMAT}. Upgrade elrdgl.")
         # A zip's checksums cover its members but not its list of them, so we keep our own.
         fields = {name: arrays[name] for name in arrays["names"].tolist()}
+        for name in [key.removesuffix(":indptr") for key in fields if key.endswith(":indptr")]:
+            *parts, shape = (fields.pop(name + part) for part in _SPARSE_PARTS)
+            matrix = fields[name] = sp.csr_array(tuple(parts), tuple(shape))
+            matrix.check_format(full_check=True)
     scalars = scalars or [name for name, array in fields.items() if not array.ndim]
     return {name: array.item() if name in scalars else array for name, array in fields.items()}

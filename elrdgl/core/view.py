@@ -13,12 +13,11 @@ from torch import Tensor
 
 from elrdgl.core.graphs import FEATURES, canonical, to_graph, to_scipy
 from elrdgl.core.hashing import fingerprint
+from elrdgl.core.perturbation import HIDDEN, Perturbation
 from elrdgl.errors import InputError
 from elrdgl.nn.graph import Graph, Nodes
 from elrdgl.sparse.matrix import Features, SparseMatrix
 from elrdgl.sparse.pattern import Layout
-
-HIDDEN = -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,6 +174,20 @@ class View:
         """``with_graph`` for a matrix, which keeps what has been made of the features."""
         view = replace(self, adjacency_matrix=adjacency.to_scipy())
         vars(view).update(adjacency=adjacency, nodes=self.nodes)
+        return view
+
+    def perturbed(self, changes: Perturbation) -> "View":
+        """This view as an attack would leave it."""
+        labels = changes.changed_labels(self.labels.cpu().numpy())
+        view = replace(
+            self,
+            adjacency_matrix=changes.changed_edges(self.adjacency_matrix),
+            feature_matrix=changes.changed_features(self.feature_matrix),
+            labels=torch.tensor(labels, device=self.device),
+            node_ids=changes.changed_ids(self.node_ids),
+        )
+        if len(changes) == len(changes.label_flips) and not changes.new_nodes:
+            vars(view).update(adjacency=self.adjacency, nodes=self.nodes)
         return view
 
     def to(self, device: torch.device | str) -> "View":

@@ -31,6 +31,7 @@ class Poisoning:
         split: the seed of the dataset's split, if the grid lists ``splits``.
         smaller: the budgets whose flips it builds on.
         victim: the label of the defense that the grid names as its victim, if it does.
+        skipped: why the attack has no meaning on this dataset, if it has none.
     """
 
     dataset: Dataset
@@ -43,6 +44,7 @@ class Poisoning:
     split: int | None = None
     smaller: tuple[float, ...] = ()
     victim: str | None = None
+    skipped: str | None = None
 
     @property
     def granted(self) -> Dataset:
@@ -54,9 +56,10 @@ class Poisoning:
     def run_key(self) -> str:
         """The same for every budget."""
         dataset, names = self.granted, (self.dataset.node_ids, self.dataset.class_names)
+        controlled = self.attack.controlled_nodes(dataset.node_ids)
         ids = [each.astype(str).tolist() for each in names] if self.attack.targeted else None
         parts = identity(self.attack), self.dataset.fingerprint, dataset.labels, dataset.inductive
-        return fingerprint(*parts, ids, self.seed, self.device)
+        return fingerprint(*parts, ids, controlled, self.seed, self.device)
 
     @cached_property
     def key(self) -> str:
@@ -170,12 +173,13 @@ class _Planner:
             with located(f"{place(label, path)}: {label} on {dataset.name}"):
                 named = self.defense(victim, label, budget) if victim else None
                 attack = build_attack(label, entry, path, named)
-                attack.validate(dataset, budget)
-                at_hand = attack.stored or (budget == 0 and not attack.targeted)
+                if not (skipped := attack.inapplicable(dataset)):
+                    attack.validate(dataset, budget)
+                at_hand = not skipped and (attack.stored or (budget == 0 and not attack.targeted))
                 ready = attack.perturb(dataset, budget, seed=seed) if at_hand else None
             builds_on = entry.budgets if isinstance(attack, CumulativeAttack) else ()
             smaller = tuple(sorted(size for size in builds_on if 0 < size < budget))
-            where = self.plan.device, ready, self.split, smaller, victim
+            where = self.plan.device, ready, self.split, smaller, victim, skipped
             yield Poisoning(dataset, str(label), attack, budget, seed, *where)
 
     def cells(self, poisoning: Poisoning, label: str, entry: DefenseEntry) -> Iterator[Cell]:
@@ -184,6 +188,8 @@ class _Planner:
         with located(f"{place(label, self.plan.path)}: {label} on {name}"):
             try:
                 defense = self.defense(label, poisoning.label, poisoning.budget)
+                if poisoning.skipped:
+                    raise NotApplicableError(poisoning.skipped)
                 if poisoning.attack.evades:
                     defense.require_model()
                 if (aimed := poisoning.attack.against(defense)) is not poisoning.attack:

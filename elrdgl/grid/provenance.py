@@ -25,7 +25,11 @@ _LIBRARIES = "dgl", "numba", "numpy", "scipy", "torch", "torch_geometric"
 _NAMES_CODE = re.compile(r"([A-Za-z_]\w*(?:\.\w+)*)(?::\w*)?")
 _INSTALLED = {Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")}
 # A fit can also read tables and save itself, neither of which has a part in a grid's figures.
-_IDLE_IMPORTS = {"elrdgl.core.fitted": ("elrdgl.data.", "elrdgl.model_files")}
+# An attack reads its controlled nodes, but a key has those nodes themselves.
+_IDLE_IMPORTS = {
+    "elrdgl.core.fitted": ("elrdgl.data.", "elrdgl.model_files"),
+    "elrdgl.core.attack": ("elrdgl.data.",),
+}
 _plug_in_files: dict[str, Path] = {}
 
 

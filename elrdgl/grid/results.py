@@ -145,13 +145,8 @@ def _threat_model(label: str, name: str, attack: Attack) -> str:
             "knows the test labels" if attack.knows_labels else "knows its targets' labels alone"
         )
         knows += ", and is scored on its targets"
-    limit = attack.degree_limit
-    limit_text = (
-        ""
-        if limit is None
-        else f" A node takes part in at most {limit:g} times its degree of flips."
-    )
-    return f"Attack {label} ({name}) flips edges {when}, and {knows}.{limit_text}"
+    sentence = f"Attack {label} ({name}) {attack.threat.action} {when}, and {knows}."
+    return " ".join([sentence, *attack.limits_in_words()])
 
 
 def _substitutes(rows: pd.DataFrame) -> Iterator[str]:
@@ -201,6 +196,7 @@ def report(plan: Plan, results: Iterable[Result]) -> Report:
         rows=rows,
         protocol=protocol,
         targeted={label for label, attack in attacks.items() if attack.targeted},
+        threats={label: attack.threat for label, attack in attacks.items()},
         floors={label for label, defense in defenses.items() if not defense.uses_edges},
         baseline=next(
             (k for k, each in defenses.items() if each.display_name == "edge_free"), None

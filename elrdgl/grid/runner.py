@@ -66,7 +66,7 @@ class Runner:
         self._perturbations: dict[Poisoning, Perturbation | Failure] = {}
         self._awaiting_attack: dict[Poisoning, list[Cell]] = {}
         self._awaiting_fit: dict[str, list[tuple[Cell, Perturbation]]] = {}
-        self._flips_hash = cache(_flips_hash)
+        self._flips_hash = cache(lambda flips: flips.effect)
 
     def add(self, cells: Iterable[Cell]) -> None:
         runs: dict[object, list[Poisoning]] = defaultdict(list)
@@ -191,9 +191,3 @@ def _run(poisoning: Poisoning) -> object:
     if isinstance(poisoning.attack, CumulativeAttack):  # another label may have other budgets
         return poisoning.run_key, poisoning.label
     return poisoning.run_key if isinstance(poisoning.attack, GreedyAttack) else poisoning.key
-
-
-def _flips_hash(flips: Perturbation) -> str:
-    """All of a perturbation that a fit depends on; not which nodes are scored afterwards."""
-    separate = (flips.targets, flips.owners) if flips.owners is not None else None
-    return fingerprint(flips.fingerprint, flips.flips, flips.feature_flips, separate, flips.evasion)

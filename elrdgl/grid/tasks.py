@@ -43,7 +43,8 @@ class AttackTask:
         first, budgets = group[0], [poisoning.budget for poisoning in group]
         also = [size for poisoning in group for size in poisoning.smaller]
         where = first.seed, first.device, first.run_key
-        return cls(first.attack, code_hash(first.attack), first.granted, budgets, also, *where)
+        attack = first.attack.without_files(first.dataset)
+        return cls(attack, code_hash(attack), first.granted, budgets, also, *where)
 
     def __call__(self) -> list[Perturbation]:
         _require_same_code(self.attack, self.code)
@@ -89,5 +90,6 @@ class FitTask:
         fitted = self.defense.fit(view, seed=self.seed)
         seconds = time.perf_counter() - started
         logits = fitted.predict(attacked) if perturbation.evasion else fitted.logits
+        logits = logits[: self.dataset.num_nodes]  # injected nodes are not scored
         predictions = logits.argmax(1).cpu().numpy().astype(np.int16)
         return Outcome(predictions, seconds, fitted.train_seconds or seconds, fitted.epoch)

@@ -6,7 +6,7 @@ import torch
 
 from elrdgl.core.dataset import Dataset
 from elrdgl.core.fitted import Fitted
-from elrdgl.core.perturbation import Perturbation
+from elrdgl.core.perturbation import Perturbation, entries
 from elrdgl.core.view import HIDDEN
 from elrdgl.data.scaling import in_own_units
 
@@ -49,20 +49,26 @@ def graph_table(dataset: Dataset, fitted: Fitted) -> pd.DataFrame:
 
 
 def flip_table(dataset: Dataset, perturbation: Perturbation) -> pd.DataFrame:
-    """source, target, change: the flips in their order. For a feature, ``target`` is its column."""
-    flips, features = perturbation.flips, perturbation.feature_flips
-    had = dataset.adjacency[tuple(flips.T)] != 0 if len(flips) else []
-    table = _ends(dataset, flips).assign(change=np.where(had, "removed", "added"))
-    if len(features) and dataset.features is not None:
-        change = np.where(
-            dataset.features[tuple(features.T)] != 0, "feature removed", "feature added"
+    """source, target, change: each change in its order.
+
+    For a feature, ``target`` is its column; for a label, the class that the node is given.
+    """
+    ids, flips = perturbation.changed_ids(dataset.node_ids), perturbation.flips
+    had = flips[:, 1] < dataset.num_nodes
+    had[had] = entries(dataset.adjacency, flips[had]) != 0
+    parts = [(ids[flips[:, 0]], ids[flips[:, 1]], np.where(had, "removed", "added"))]
+    if len(features := perturbation.feature_flips) and dataset.features is not None:
+        old, new = entries(dataset.features, features), perturbation.feature_values
+        kept = (
+            "feature removed"
+            if new is None
+            else np.where(new, "feature changed", "feature removed")
         )
-        columns = {
-            "source": dataset.node_ids[features[:, 0]],
-            "target": features[:, 1],
-            "change": change,
-        }
-        table = pd.concat([table, pd.DataFrame(columns, dtype=object)], ignore_index=True)
+        parts.append((ids[features[:, 0]], features[:, 1], np.where(old, kept, "feature added")))
+    nodes, classes = perturbation.label_flips.T
+    parts.append((ids[nodes], dataset.class_names[classes], np.full(len(nodes), "label changed")))
+    columns = (np.concatenate(column, dtype=object) for column in zip(*parts, strict=True))
+    table = pd.DataFrame(dict(zip(("source", "target", "change"), columns, strict=True)))
     if perturbation.owners is not None:
         table["attacked_node"] = dataset.node_ids[perturbation.owners]
     return table

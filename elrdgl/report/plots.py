@@ -7,6 +7,7 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
+from elrdgl.core.threats import EDGES
 from elrdgl.report.statistics import Score
 from elrdgl.report.summary import Panel
 
@@ -38,7 +39,7 @@ def plot(
             if np.isnan(means).all():
                 continue
             colour, marker = styles[defense]
-            if defense in floors:
+            if defense in floors and panel.threat == EDGES:
                 shade = "black" if baseline in (None, defense) else "0.6"
                 lines[defense] = axes.axhline(np.nanmin(means), color=shade, linestyle=":")
                 continue
@@ -49,7 +50,8 @@ def plot(
         ticks = panel.budgets[:: ceil(len(panel.budgets) / 7)]
         axes.set_xticks(ticks, [panel.budget_text(budget) for budget in ticks])
         axes.set_title(_plain(panel.dataset))
-        axes.set_xlabel("flips per target" if panel.targeted else "flips, as a share of the edges")
+        share = f"{panel.threat.changes}, as a share of {panel.threat.unit}"
+        axes.set_xlabel("flips per target" if panel.targeted else share, wrap=True)
         if number % _PANELS_PER_ROW == 1:
             axes.set_ylabel(
                 "accuracy on the targets (%)" if panel.targeted else "test accuracy (%)"

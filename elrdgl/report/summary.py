@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import product
 from math import isnan, nan
 from typing import Any
 
 import pandas as pd
 
+from elrdgl.core.threats import EDGES, THREATS, Threat
 from elrdgl.report.statistics import Score
 
 WORST_CASE = "worst case"
@@ -22,6 +24,7 @@ class Panel:
     budgets: list[float]
     scores: dict[str, dict[float, Score]]
     quoted: Mapping[str, Mapping[float, float]] = field(default_factory=dict)
+    threat: Threat = EDGES
 
     def curve(self, defense: str | None) -> list[float]:
         """Mean accuracies, one for each budget; NaN where there is none."""
@@ -48,6 +51,7 @@ class Report:
         subject: the label of the defense that the report opens with a verdict on.
         quoted: published accuracies by attack, dataset, defense and budget, from ``source``.
         stretch: for a defense whose times are extrapolated, the factor on its epochs.
+        threats: what each attack changes, if not the edges.
     """
 
     title: str
@@ -61,6 +65,7 @@ class Report:
     source: str = ""
     timing: bool = False
     stretch: Mapping[str, float] = field(default_factory=dict)
+    threats: Mapping[str, Threat] = field(default_factory=dict)
 
     def sections(self) -> Iterator[list[Panel]]:
         """For each attack, a panel per dataset; then the worst case, where attacks compare."""
@@ -72,8 +77,10 @@ class Report:
             for attack, part in self.rows.groupby("attack", sort=False)
         ]
         yield from by_attack
-        for targeted in (False, True):
-            alike = [panels for panels in by_attack if panels[0].targeted == targeted]
+        for kind in product(THREATS.values(), (False, True)):
+            alike = [
+                panels for panels in by_attack if (panels[0].threat, panels[0].targeted) == kind
+            ]
             panels = [panel for section in alike for panel in section]
             points = [
                 (panel.dataset, budget) for panel in panels for budget in panel.budgets if budget
@@ -95,9 +102,8 @@ class Report:
             for defense, budgets in fits.items()
         }
         quoted = self.quoted.get(attack, {}).get(dataset, {})
-        return Panel(
-            dataset, attack, attack in self.targeted, sorted(set(rows.budget)), scores, quoted
-        )
+        budgets, threat = sorted(set(rows.budget)), self.threats.get(attack, EDGES)
+        return Panel(dataset, attack, attack in self.targeted, budgets, scores, quoted, threat)
 
 
 def _score(fits: list[Any]) -> Score:
@@ -125,5 +131,6 @@ def _worst(panels: list[Panel]) -> Panel:
         for defense, budgets in candidates.items()
     }
     budgets = sorted({budget for panel in panels for budget in panel.budgets})
-    name = WORST_CASE + (", targeted" if panels[0].targeted else "")
-    return Panel(panels[0].dataset, name, panels[0].targeted, budgets, lowest)
+    dataset, targeted, threat = panels[0].dataset, panels[0].targeted, panels[0].threat
+    name = WORST_CASE + ", targeted" * targeted + f", {threat.name}" * (threat != EDGES)
+    return Panel(dataset, name, targeted, budgets, lowest, threat=threat)

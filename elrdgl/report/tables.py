@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from math import isnan
 from typing import Literal
 
+from elrdgl.core.threats import EDGES
 from elrdgl.report.statistics import Score, area, rauc, tied
 from elrdgl.report.summary import Panel, Report
 
@@ -71,7 +72,7 @@ def accuracy_table(panels: list[Panel], baseline: str | None = None) -> Table:
         if len(grid) > 1:
             grid["area"] = [Score((area(panel.budgets, panel.curve(name)),)) for name in defenses]
         block = [[Entry(panel.dataset), Entry(label), *_marked(row)] for label, row in grid.items()]
-        if len(grid) > 1 and not isnan(floor := panel.floor(baseline)):
+        if len(grid) > 1 and panel.threat == EDGES and not isnan(floor := panel.floor(baseline)):
             values = (rauc(panel.budgets, panel.curve(name), floor) for name in defenses)
             texts = ("-" if isnan(value) else f"{value:.3f}" for value in values)
             block.append([*map(Entry, (panel.dataset, "RAUC", *texts))])
