@@ -91,3 +91,13 @@ def test_bad_searches_are_refused(cli):
         status, output = cli("tune", write("bad.yaml", GENTLE.replace(old, new)))
         assert (status, message in output) == (2, True), output
     assert "would be lost" in cli("tune", "search.yaml", "--out", "search.yaml")[1]
+
+
+def test_a_search_optimises_the_first_metric(cli):
+    grid = GENTLE.replace("trials: 10", "trials: 2") + "metrics: [auroc, accuracy]"
+    assert cli("tune", write("search.yaml", grid), "--out", "settings.yaml")[0] == 0
+    assert cli("grid", write("grid.yaml", grid.split("search:")[0] + "metrics: auroc"))[0] == 0
+    first = pd.read_csv("settings.trials.csv").iloc[0]
+    fits = pd.read_csv("results/grid/results.csv").sort_values(["seed", "budget"])[: first.fits]
+    assert first.val_auroc == pytest.approx(fits.val_auroc.mean(), abs=1e-3)
+    assert Path("settings.yaml").read_text().startswith("# Found on validation AUROC by")

@@ -24,9 +24,7 @@ def show(table: Table) -> None:
     wide, first = Console(width=_UNLIMITED), 2
     while first < len(table.header):
         for last in range(len(table.header), first, -1):
-            header = table.header[:2] + table.header[first:last]
-            blocks = [[row[:2] + row[first:last] for row in block] for block in table.blocks]
-            drawn = terminal_table(Table(table.title, header, blocks))
+            drawn = terminal_table(table.columns(first, last))
             if wide.measure(drawn).maximum <= width:
                 break
         wide.print(drawn)

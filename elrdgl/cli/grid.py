@@ -20,6 +20,7 @@ from elrdgl.grid.schema import GridFile, parse
 from elrdgl.grid.workers import Failure, Workers
 from elrdgl.paths import own_or_shipped, write_text
 from elrdgl.report.files import REPORT_MARKS, write_page, write_tables
+from elrdgl.report.findings import gaps, headline
 from elrdgl.report.summary import Report
 from elrdgl.report.tables import tables
 from elrdgl.report.verdict import verdict, warnings
@@ -65,9 +66,11 @@ def run_plan(
         if results:
             write(with_page=False)
         raise
-    for table in tables(summary := write(with_page=True), quoted=False):
-        show(table)
-    for sentence in (*warnings(summary), *filter(None, [verdict(summary)])):
+    for table in tables(summary := write(with_page=True)):
+        if not table.is_detail:
+            show(table)
+    finding = verdict(summary) or headline(summary)
+    for sentence in (*gaps(summary, ["n/a"]), *warnings(summary), *filter(None, [finding])):
         print(sentence)
     print(f"Wrote results.csv, tables.md, tables.tex, report.html and config.yaml in {out}")
     if failures := _failures(results):
@@ -124,7 +127,7 @@ def _run_cells(
 
 def _failures(results: list[Result]) -> dict[str, str]:
     return {
-        f"{result.cell.label} on {result.cell.poisoning.dataset.name}, "
+        f"{result.cell.name} on {result.cell.poisoning.dataset.name}, "
         f"{result.cell.poisoning.label}: {result.outcome.message}": result.outcome.details
         for result in results
         if isinstance(result.outcome, Failure)

@@ -11,13 +11,14 @@ from elrdgl.cli.display import Bars
 from elrdgl.cli.outputs import Outputs
 from elrdgl.grid.runner import Runner
 from elrdgl.grid.schema import parse
+from elrdgl.metrics import METRIC_NAMES, Metric
 from elrdgl.paths import own_or_shipped, write_text
 from elrdgl.report.formats import write_csv
 from elrdgl.tune.campaign import make_tuners, run_tuners, settings, trial_rows
 from elrdgl.tune.search import Tuner
 from elrdgl.tune.space import SearchFile
 
-_HEADER = "# Found on validation accuracy by: "
+_HEADER = "# Found on validation "
 
 
 def run(options: Namespace) -> int:
@@ -43,7 +44,9 @@ def run(options: Namespace) -> int:
     # A search of one part leaves the settings of the other parts in place.
     found = yamlfile.overlay(earlier if options.only else {}, settings(plan, tuners))
     with outputs.replacing() as folder:
-        write_text(folder / out.name, _commands(options, out) + yamlfile.dump(found))
+        write_text(
+            folder / out.name, _commands(options, out, file.metrics[0]) + yamlfile.dump(found)
+        )
         write_csv(folder / trials.name, trial_rows(tuners))
     for tuner in tuners:
         print(_verdict(tuner), file=sys.stdout if tuner.winner else sys.stderr)
@@ -51,12 +54,12 @@ def run(options: Namespace) -> int:
     return 0 if all(tuner.winner for tuner in tuners) else FAILED
 
 
-def _commands(options: Namespace, out: Path) -> str:
+def _commands(options: Namespace, out: Path, metric: Metric) -> str:
     flags = "".join(
         f" --{key} {value}" for key in ("trials", "only") if (value := getattr(options, key))
     )
     lines = out.read_text(encoding="utf-8").splitlines() if options.only and out.exists() else []
-    lines.append(f"{_HEADER}elrdgl tune {options.file}{flags}")
+    lines.append(f"{_HEADER}{METRIC_NAMES[metric]} by: elrdgl tune {options.file}{flags}")
     return "".join(f"{line}\n" for line in dict.fromkeys(lines) if line.startswith(_HEADER))
 
 
@@ -68,4 +71,5 @@ def _verdict(tuner: Tuner) -> str:
     if not winner:
         return f"{title}: no trial finished: {next(t.note for t in tuner.trials if t.note)}"
     checked = "" if winner.final is None else f", cross-validated {winner.final:.1f}"
-    return f"{title}: validation {winner.score:.1f}{checked}, with {winner.params}"
+    metric = "" if tuner.metric == "accuracy" else f" {METRIC_NAMES[tuner.metric]}"
+    return f"{title}: validation{metric} {winner.score:.1f}{checked}, with {winner.params}"

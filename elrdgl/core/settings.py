@@ -1,6 +1,7 @@
 """The base of attacks and defenses: a frozen dataclass whose fields are its YAML schema."""
 
 import dataclasses
+import json
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -26,6 +27,14 @@ Share = Annotated[float, Field(ge=0, le=1), _NUMBER]
 BelowOne = Annotated[float, Field(ge=0, lt=1), _NUMBER]
 # Text from a YAML file knows that file's folder, which is where its paths start.
 FilePath = Annotated[Path, BeforeValidator(lambda text: getattr(text, "as_path", text))]
+
+
+def setting_text(setting: Mapping[str, Any]) -> str:
+    """Such as ``rank=8, prune=false``."""
+    return ", ".join(
+        f"{name}={value if isinstance(value, str) else json.dumps(value, default=str)}"
+        for name, value in setting.items()
+    )
 
 
 @cache

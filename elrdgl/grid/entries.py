@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from itertools import product
+from math import prod
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,12 +15,13 @@ from elrdgl.data.loading import BUILT_IN, load
 from elrdgl.data.splits import RandomSplit
 from elrdgl.data.synthetic import Synthetic
 from elrdgl.errors import InputError, located, unknown
-from elrdgl.grid.schema import AttackEntry, DatasetEntry, DefenseEntry, GridFile
+from elrdgl.grid.schema import AttackEntry, DatasetEntry, DefenseEntry, GridFile, Params
 from elrdgl.registry import attack_class, defense_class
 from elrdgl.yamlfile import Text, place
 
 T = TypeVar("T")
 _SOURCES = "use", "path", "edges", "graph", "synthetic"
+_MAX_SETTINGS = 1000
 
 
 def load_entry(entry: DatasetEntry, data: Path | None) -> Iterator[tuple[int | None, Dataset]]:
@@ -83,7 +86,7 @@ def _module_defense(entries: list[DefenseEntry], params: Mapping[str, Any]) -> D
 
 
 class Defenses:
-    """Resolves a label to a defense: ``like``, then params, per_dataset and per_graph."""
+    """Resolves a label to a defense: ``like``, then params, per_dataset, per_graph and sweep."""
 
     def __init__(self, path: Path, file: GridFile) -> None:
         self.path, self.entries = path, file.defenses
@@ -92,7 +95,8 @@ class Defenses:
         for label, entry in self.entries.items():
             self._check_names([*entry.per_dataset, *entry.per_graph], "dataset", datasets)
             for dataset in {*entry.per_dataset, *entry.per_graph, *(d.name for d in file.datasets)}:
-                self.get(label, dataset)
+                for setting in self.settings(label):
+                    self.get(label, dataset, setting=setting)
                 self._check_names(entry.per_graph.get(dataset, {}), "attack", file.attacks)
                 for attack, budgets in entry.per_graph.get(dataset, {}).items():
                     for budget in budgets:
@@ -127,12 +131,32 @@ class Defenses:
                 )
         return entries
 
-    def get(self, label: str, dataset: str, attack: str = "", budget: float = 0) -> Defense:
+    def settings(self, label: str) -> list[Params]:
+        """Each combination of the swept values; without a sweep, one that sets nothing."""
+        sweep: dict[str, list[Any]] = {}
+        for entry in self._lineage(label):
+            sweep = {name: sweep[name] for name in sweep if name not in entry.params} | entry.sweep
+        if (count := prod(map(len, sweep.values()))) > _MAX_SETTINGS:
+            raise InputError(
+                f"{place(label, self.path)}: {label} sweeps {count:,} settings, more than "
+                f"{_MAX_SETTINGS:,}. Search such a space with elrdgl tune."
+            )
+        return [dict(zip(sweep, values, strict=True)) for values in product(*sweep.values())]
+
+    def get(
+        self,
+        label: str,
+        dataset: str,
+        attack: str = "",
+        budget: float = 0,
+        setting: Params | None = None,
+    ) -> Defense:
         entries = self._lineage(label)
         params: dict[str, Any] = {}
         for entry in entries:
             params |= entry.params | entry.per_dataset.get(dataset, {})
             params |= entry.per_graph.get(dataset, {}).get(attack, {}).get(budget, {})
+        params |= setting or {}
         if (key := repr((label, params))) not in self._built:
             make: Callable[[Mapping[str, Any]], Defense] = partial(_module_defense, entries)
             if entries[0].use:

@@ -1,6 +1,6 @@
 """From a grid file to its cells. Everything that can be checked is checked here, before any work."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
@@ -12,10 +12,11 @@ from elrdgl.core.dataset import Dataset
 from elrdgl.core.defense import Defense
 from elrdgl.core.hashing import fingerprint
 from elrdgl.core.perturbation import Perturbation
+from elrdgl.core.settings import setting_text
 from elrdgl.errors import InputError, NotApplicableError, located, unknown
 from elrdgl.grid.entries import Defenses, build_attack, load_entry
 from elrdgl.grid.provenance import identity
-from elrdgl.grid.schema import AttackEntry, DefenseEntry, GridFile
+from elrdgl.grid.schema import AttackEntry, GridFile, Params
 from elrdgl.yamlfile import place
 
 AXES = "dataset", "split", "attack", "budget", "defense", "seed"
@@ -68,7 +69,14 @@ class Poisoning:
 
 @dataclass(frozen=True, eq=False)
 class Cell:
-    """One fit. ``skipped`` says why it is not applicable; ``turn`` is the rank of its seed."""
+    """One fit.
+
+    Attributes:
+        turn: the rank of its seed.
+        skipped: why it is not applicable.
+        setting: the values of the defense's swept parameters.
+        keeps_probabilities: whether a metric needs more than the predicted classes.
+    """
 
     poisoning: Poisoning
     label: str
@@ -76,6 +84,12 @@ class Cell:
     seed: int
     turn: int = 0
     skipped: str | None = None
+    setting: Params = field(default_factory=dict)
+    keeps_probabilities: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"{self.label} ({setting_text(self.setting)})" if self.setting else self.label
 
 
 @dataclass(frozen=True)
@@ -130,9 +144,6 @@ def _datasets(
     path: Path, file: GridFile, data: Path | None, only: Selection
 ) -> Iterator[tuple[int | None, Dataset]]:
     names = [entry.name for entry in file.datasets]
-    for entry in file.attacks.values():
-        for name in {*(entry.datasets or ())} - {*names}:
-            raise InputError(f"{place(name, path)}: {unknown('dataset', name, names)}")
     for index, source in enumerate(file.datasets):
         with located(place(source.name, path)):
             if source.name in names[:index]:
@@ -151,9 +162,11 @@ class _Planner:
         self.split, self.dataset, self.view = split, dataset, dataset.view()
         self._checked: dict[int, Defense | NotApplicableError] = {}
 
-    def defense(self, label: str, attack: str, budget: float) -> Defense:
+    def defense(
+        self, label: str, attack: str, budget: float, setting: Params | None = None
+    ) -> Defense:
         """Resolved, or a ``NotApplicableError``."""
-        given = self.defenses.get(label, self.dataset.name, attack, budget)
+        given = self.defenses.get(label, self.dataset.name, attack, budget, setting)
         if id(given) not in self._checked:
             try:
                 given.check_view(self.view)
@@ -171,6 +184,8 @@ class _Planner:
             if not self.only.has("budget", budget):
                 continue
             with located(f"{place(label, path)}: {label} on {dataset.name}"):
+                if victim and any(self.defenses.settings(victim)):
+                    raise InputError(f"its victim, {victim}, has a sweep. Name one without.")
                 named = self.defense(victim, label, budget) if victim else None
                 attack = build_attack(label, entry, path, named)
                 if not (skipped := attack.inapplicable(dataset)):
@@ -182,12 +197,30 @@ class _Planner:
             where = self.plan.device, ready, self.split, smaller, victim, skipped
             yield Poisoning(dataset, str(label), attack, budget, seed, *where)
 
-    def cells(self, poisoning: Poisoning, label: str, entry: DefenseEntry) -> Iterator[Cell]:
-        name, own, skipped = self.dataset.name, poisoning, None
-        defense = self.defenses.get(label, name, poisoning.label, poisoning.budget)
+    def cells(self, label: str, entry: AttackEntry) -> Iterator[Cell]:
+        """Those of one attack."""
+        met = [
+            (name, setting)
+            for name in self.plan.file.defenses
+            if self.only.has("defense", name) and entry.meets(name, self.split)
+            for setting in self.defenses.settings(name)
+        ]
+        poisonings = list(self.poisonings(label, entry)) if met else []
+        evades = any(poisoning.attack.evades for poisoning in poisonings)
+        if evades and any(setting for _, setting in met) and all(p.budget for p in poisonings):
+            raise InputError(
+                f"{place(label, self.plan.path)}: {label} comes after training, so a sweep chooses "
+                "on the clean graph. Add 0 to its budgets, and to any --only."
+            )
+        for poisoning, (name, setting) in product(poisonings, met):
+            yield from self._fits(poisoning, name, setting)
+
+    def _fits(self, poisoning: Poisoning, label: str, setting: Params) -> Iterator[Cell]:
+        file, name, own, skipped = self.plan.file, self.dataset.name, poisoning, None
+        defense = self.defenses.get(label, name, poisoning.label, poisoning.budget, setting)
         with located(f"{place(label, self.plan.path)}: {label} on {name}"):
             try:
-                defense = self.defense(label, poisoning.label, poisoning.budget)
+                defense = self.defense(label, poisoning.label, poisoning.budget, setting)
                 if poisoning.skipped:
                     raise NotApplicableError(poisoning.skipped)
                 if poisoning.attack.evades:
@@ -197,40 +230,59 @@ class _Planner:
                     aimed.validate(own.dataset, own.budget)
             except NotApplicableError as error:
                 skipped = str(error)
-        for turn, seed in enumerate(entry.seeds or self.plan.file.seeds):
+        for turn, seed in enumerate(file.defenses[label].seeds or file.seeds):
             if self.only.has("seed", seed):
-                yield Cell(own, str(label), defense, seed, turn, skipped)
+                ranks = "auroc" in file.metrics
+                yield Cell(own, str(label), defense, seed, turn, skipped, setting, ranks)
+
+
+def _check_references(path: Path, file: GridFile) -> None:
+    """That the labels, datasets and splits which one entry names are those of another."""
+    datasets = {entry.name: entry.splits or [] for entry in file.datasets}
+
+    def require(kind: str, names: Iterable[str], known: Collection[str]) -> None:
+        for name in names:
+            if name not in known:
+                raise InputError(f"{place(name, path)}: {unknown(kind, name, known)}")
+
+    def is_own(label: str) -> bool:
+        """An included attack may well name a defense that this grid takes out."""
+        return getattr(label, "file", path) == path
+
+    require("defense", filter(None, [file.verdict]), file.defenses)
+    for entry in file.attacks.values():
+        require("dataset", entry.datasets or (), datasets)
+        require("defense", filter(is_own, entry.defenses or ()), file.defenses)
+        require("defense", filter(is_own, entry.splits), entry.defenses or file.defenses)
+        seeds = {str(seed) for name in entry.datasets or datasets for seed in datasets[name]}
+        for label in filter(is_own, entry.splits):
+            for seed in {*map(str, entry.splits[label])} - seeds:
+                raise InputError(f"{place(label, path)}: {unknown('split', seed, seeds)}")
 
 
 def make_plan(path: Path, file: GridFile, data: Path | None, device: str, only: str | None) -> Plan:
+    _check_references(path, file)
+    plan, defenses = Plan(path, file, device, []), Defenses(path, file)
     splits = sum(len(entry.splits or [0]) for entry in file.datasets)
     graphs = sum(len(entry.budgets) * len(entry.seeds) for entry in file.attacks.values())
-    fits = sum(len(entry.seeds or file.seeds) for entry in file.defenses.values())
+    fits = sum(
+        len(entry.seeds or file.seeds) * len(defenses.settings(label))
+        for label, entry in file.defenses.items()
+    )
     if splits * graphs * fits > MAX_CELLS:
         raise InputError(f"{path}: more than {MAX_CELLS:,} cells. Split the grid.")
-    if file.verdict and file.verdict not in file.defenses:
-        raise InputError(
-            f"{place(file.verdict, path)}: {unknown('defense', file.verdict, file.defenses)}"
-        )
-    plan, selection, defenses = (
-        Plan(path, file, device, []),
-        Selection.parse(only, file),
-        Defenses(path, file),
-    )
+    selection = Selection.parse(only, file)
     for label, attack in file.attacks.items():
         build_attack(label, attack, path)
     for split, dataset in _datasets(path, file, data, selection):
         planner = _Planner(plan, defenses, selection, split, dataset)
         for label, attack in file.attacks.items():
-            if not selection.has("attack", label) or dataset.name not in (
+            if selection.has("attack", label) and dataset.name in (
                 attack.datasets or [dataset.name]
             ):
-                continue
-            for poisoning, (name, entry) in product(
-                planner.poisonings(label, attack), file.defenses.items()
-            ):
-                if selection.has("defense", name):
-                    plan.cells.extend(planner.cells(poisoning, name, entry))
+                plan.cells.extend(planner.cells(label, attack))
     if not plan.cells:
         raise InputError(f"--only {only} matches no cell of {path}. Loosen it.")
+    for name in {cell.name for cell in plan.cells if cell.setting} & file.defenses.keys():
+        raise InputError(f"{path}: the label {name} is also a sweep's setting. Rename it.")
     return plan

@@ -15,14 +15,17 @@ from elrdgl.core.defense import Defense
 from elrdgl.grid.plan import Cell, Plan
 from elrdgl.grid.provenance import code_hash, library_versions
 from elrdgl.grid.runner import Result
+from elrdgl.grid.schema import Params
 from elrdgl.grid.store import Outcome
 from elrdgl.grid.workers import Failure
+from elrdgl.metrics import METRIC_NAMES, Metric
 from elrdgl.report.summary import Report
+from elrdgl.report.sweeps import Sweep
 
 COLUMNS = [
     *("dataset", "attack", "budget", "defense", "seed", "status", "val_accuracy", "test_accuracy"),
     *("flips", "attack_seconds", "fit_seconds", "train_seconds", "epoch", "attack_seed", "note"),
-    *("split", "attacked_through", "won_by"),
+    *("split", "attacked_through", "won_by", "chosen"),
 ]
 
 
@@ -31,14 +34,14 @@ def attacked_through(cell: Cell) -> str:
     model = cell.poisoning.attack.surrogate
     if not isinstance(model, Defense):
         return model or ""
-    return cell.label if model == cell.defense else cell.poisoning.victim or model.display_name
+    return cell.name if model == cell.defense else cell.poisoning.victim or model.display_name
 
 
-def _row(result: Result) -> dict[str, Any]:
+def _row(result: Result, metrics: Iterable[Metric]) -> dict[str, Any]:
     cell, flips, outcome = result.cell, result.perturbation, result.outcome
     poisoning, dataset = cell.poisoning, cell.poisoning.dataset
     row = {"dataset": dataset.name, "attack": poisoning.label, "budget": poisoning.budget}
-    row |= {"defense": cell.label, "seed": cell.seed, "attack_seed": poisoning.seed}
+    row |= {"defense": cell.name, "seed": cell.seed, "chosen": "", "attack_seed": poisoning.seed}
     row |= {
         "split": poisoning.split,
         "attacked_through": "" if cell.skipped else attacked_through(cell),
@@ -53,11 +56,13 @@ def _row(result: Result) -> dict[str, Any]:
         return row | {"status": "failed", "note": outcome.message}
     if not isinstance(outcome, Outcome) or flips is None:
         return row | {"status": "n/a", "note": cell.skipped}
+    for metric in metrics:
+        for name, nodes in {"val": dataset.split.val, "test": flips.targets}.items():
+            row[f"{name}_{metric}"] = round(outcome.measure(metric, dataset, nodes), 4)
     return row | {
         "status": "ok",
         "note": flips.warnings,
-        "val_accuracy": round(dataset.accuracy(outcome.predictions, dataset.split.val), 4),
-        "test_accuracy": round(dataset.accuracy(outcome.predictions, flips.targets), 4),
+        "chosen": outcome.chosen,
         "fit_seconds": round(outcome.fit_seconds, 3),
         "train_seconds": round(outcome.train_seconds, 3),
         "epoch": outcome.epoch,
@@ -67,8 +72,10 @@ def _row(result: Result) -> dict[str, Any]:
 def score(plan: Plan, results: Iterable[Result]) -> pd.DataFrame:
     """One row per finished cell, in the plan's order."""
     by_cell = {result.cell: result for result in results}
-    rows = [_row(by_cell[cell]) for cell in plan.cells if cell in by_cell]
-    return pd.DataFrame(rows, columns=COLUMNS).astype(
+    others: list[Metric] = [metric for metric in plan.file.metrics if metric != "accuracy"]
+    rows = [_row(by_cell[cell], ["accuracy", *others]) for cell in plan.cells if cell in by_cell]
+    columns = COLUMNS + [f"{nodes}_{metric}" for metric in others for nodes in ("val", "test")]
+    return pd.DataFrame(rows, columns=columns).astype(
         dict.fromkeys(("flips", "epoch", "split"), "Int64")
     )
 
@@ -108,7 +115,7 @@ def resolved(plan: Plan) -> dict[str, Any]:
                 settings["params"]["victim"] = entry.params.get("victim")
             attacks[poisoning.label] = describe(poisoning.attack) | settings
         graph = f"{dataset.name} / {poisoning.label} / {poisoning.budget:g}"
-        variant = graphs_of.setdefault(cell.label, {}).setdefault(
+        variant = graphs_of.setdefault(cell.name, {}).setdefault(
             repr(cell.defense), (cell.defense, {})
         )
         variant[1][graph] = None
@@ -119,6 +126,7 @@ def resolved(plan: Plan) -> dict[str, Any]:
         "versions": {"elrdgl": elrdgl.__version__, "python": platform.python_version()}
         | library_versions(),
         "seeds": plan.file.seeds,
+        "metrics": plan.file.metrics,
         "datasets": datasets,
         "attacks": attacks,
         "defenses": {
@@ -157,15 +165,38 @@ def _substitutes(rows: pd.DataFrame) -> Iterator[str]:
         yield f"For {names}, {attack} went through {model}, not through the defense itself."
 
 
+def _limits(plan: Plan) -> Iterator[str]:
+    """Where an attack ran on less than the whole grid."""
+    for label, entry in plan.file.attacks.items():
+        if entry.defenses:
+            yield f"Attack {label} ran against {', '.join(entry.defenses)} alone."
+        for defense, splits in entry.splits.items():
+            seeds = ", ".join(map(str, splits))
+            yield f"Attack {label} ran against {defense} on split{'s' * (len(splits) > 1)} {seeds} alone."
+
+
+def _sweeps(plan: Plan) -> list[Sweep]:
+    settings: dict[str, dict[str, Params]] = {}
+    for cell in plan.cells:
+        if cell.setting:
+            settings.setdefault(cell.label, {})[cell.name] = cell.setting
+    evasions = {cell.poisoning.label for cell in plan.cells if cell.poisoning.attack.evades}
+    return [Sweep(label, own, plan.file.metrics[0], evasions) for label, own in settings.items()]
+
+
 def report(plan: Plan, results: Iterable[Result]) -> Report:
-    rows, file = score(plan, results), plan.file
+    rows, file, sweeps = score(plan, results), plan.file, _sweeps(plan)
+    finished = len(rows)
+    # Each chosen row comes again under its sweep's label, beside the original.
+    rows = pd.concat([rows, *(sweep.choose(rows) for sweep in sweeps)])
+    rows = rows.sort_index(kind="stable", ignore_index=True)
     attacks = {cell.poisoning.label: cell.poisoning.attack for cell in plan.cells}
     defenses = {cell.label: cell.defense for cell in plan.cells}
     datasets = {cell.poisoning.dataset.name: cell.poisoning.dataset for cell in plan.cells}
 
     def seeds(column: str, by: str) -> str:
         groups: dict[str, list[str]] = {}
-        for label, values in rows.groupby(by, sort=False)[column]:
+        for label, values in rows[rows.defense.isin(defenses)].groupby(by, sort=False)[column]:
             groups.setdefault(", ".join(map(str, sorted(set(values)))), []).append(label)
         if len(groups) == 1:
             return next(iter(groups))
@@ -178,7 +209,13 @@ def report(plan: Plan, results: Iterable[Result]) -> Report:
             _threat_model(label, file.attacks[label].use, attack)
             for label, attack in attacks.items()
         ),
-        *_substitutes(rows),
+        *_limits(plan),
+        *_substitutes(rows[rows.defense.isin(defenses)]),
+        *(
+            f"{sweep.label} has the best of {len(sweep.settings)} settings by mean validation "
+            f"{METRIC_NAMES[sweep.metric]}, chosen for each split and graph."
+            for sweep in sweeps
+        ),
         *(
             f"{label} is {defense.params['model']}, {'with' if defense.self_loops else 'without'} "
             "self-loops added."
@@ -189,8 +226,8 @@ def report(plan: Plan, results: Iterable[Result]) -> Report:
         f"Defense seeds: {seeds('seed', 'defense')}. Attack seeds: {seeds('attack_seed', 'attack')}. "
         f"Device: {device_name(plan.device)}.",
     ]
-    if len(rows) < len(plan.cells):
-        protocol.insert(0, f"Unfinished: {len(rows):,} of {len(plan.cells):,} cells.")
+    if finished < len(plan.cells):
+        protocol.insert(0, f"Unfinished: {finished:,} of {len(plan.cells):,} cells.")
     return Report(
         title=file.title or plan.path.stem,
         rows=rows,
@@ -205,6 +242,8 @@ def report(plan: Plan, results: Iterable[Result]) -> Report:
         quoted=file.published.accuracy if file.published else {},
         source=file.published.source if file.published else "",
         timing=file.timing,
+        metrics=file.metrics,
+        sweeps=sweeps,
         stretch={
             label: epochs / defense.params["epochs"]
             for label, defense in defenses.items()

@@ -122,21 +122,23 @@ class Runner:
         if key in self._awaiting_fit:  # the clean graph of another attack, say
             self._awaiting_fit[key].append((cell, flips))
             return
-        if outcome := self.store.get(Outcome, key):
+        outcome = self.store.get(Outcome, key)
+        if outcome and not (cell.keeps_probabilities and outcome.log_probabilities is None):
             self._results.append(Result(cell, flips, outcome, cached=True))
             return
         self._awaiting_fit[key] = [(cell, flips)]
 
         def task() -> FitTask:
             dataset, code = poisoning.dataset.without_test_labels(), code_hash(cell.defense)
-            return FitTask(cell.defense, code, dataset, flips, cell.seed, poisoning.device)
+            how = cell.seed, poisoning.device, cell.keeps_probabilities
+            return FitTask(cell.defense, code, dataset, flips, *how)
 
         def finish(outcome: Outcome | Failure) -> None:
             if isinstance(outcome, Outcome):
                 self.store.put(key, outcome)
             self._results += [Result(*waiting, outcome) for waiting in self._awaiting_fit.pop(key)]
 
-        title = f"{cell.label} on {poisoning.dataset.name}, {poisoning.label} {poisoning.budget:g}"
+        title = f"{cell.name} on {poisoning.dataset.name}, {poisoning.label} {poisoning.budget:g}"
         self._queue(cell.turn, title, cell.label, task, finish)
 
     def take(self) -> list[Result]:

@@ -17,6 +17,7 @@ from pydantic import (
 from elrdgl import yamlfile
 from elrdgl.core.settings import Count, FilePath, NonNegative, Whole
 from elrdgl.errors import InputError, unknown
+from elrdgl.metrics import Metric
 
 T = TypeVar("T")
 Model = TypeVar("Model", bound=BaseModel)
@@ -30,7 +31,7 @@ def _name(value: Any) -> str:
 
 
 def _distinct(values: list[Any]) -> list[Any]:
-    if len(set(values)) < len(values):
+    if len(set(map(repr, values))) < len(values):
         raise ValueError("a value is listed twice; remove one")
     return values
 
@@ -102,7 +103,13 @@ class AttackEntry(Section):
     budgets: Several[Budget]
     seeds: Several[Whole] = [0]
     datasets: Several[Name] | None = None
+    defenses: Several[Name] | None = None
+    splits: dict[Name, Several[Whole]] = {}
     params: Params = {}
+
+    def meets(self, defense: str, split: int | None) -> bool:
+        on_split = split is None or split in self.splits.get(defense, [split])
+        return on_split and defense in (self.defenses or [defense])
 
 
 class DefenseEntry(Section):
@@ -115,6 +122,7 @@ class DefenseEntry(Section):
     params: Params = {}
     per_dataset: dict[Name, Params] = {}
     per_graph: dict[Name, dict[Name, dict[Budget, Params]]] = {}
+    sweep: dict[Name, Several[Any]] = {}
     seeds: Several[Whole] | None = None
     extrapolate_to: Count | None = None
 
@@ -145,6 +153,7 @@ class GridFile(Section):
     seeds: Several[Whole] = [0]
     attacks: Entries[AttackEntry]
     defenses: Entries[DefenseEntry]
+    metrics: Several[Metric] = ["accuracy"]
     published: Published | None = None
     timing: bool = False
     verdict: Name | None = None

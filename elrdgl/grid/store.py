@@ -9,8 +9,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from elrdgl.core import records
+from elrdgl.core.dataset import Dataset
 from elrdgl.core.perturbation import Perturbation
 from elrdgl.errors import InputError
+from elrdgl.metrics import Metric, auroc, macro_f1
 
 log = logging.getLogger(__name__)
 
@@ -22,12 +24,26 @@ class Outcome:
     Attributes:
         predictions: (nodes,) classes.
         train_seconds: the part of ``fit_seconds`` that is not pre-processing.
+        log_probabilities: (nodes, classes), if a metric needs them.
+        chosen: the settings that the fit chose for itself, as text.
     """
 
     predictions: np.ndarray
     fit_seconds: float
     train_seconds: float
     epoch: int | None = None
+    log_probabilities: np.ndarray | None = None
+    chosen: str = ""
+
+    def measure(self, metric: Metric, dataset: Dataset, nodes: np.ndarray | None = None) -> float:
+        """In percent, on ``nodes``: by default the test nodes."""
+        nodes = dataset.split.test if nodes is None else nodes
+        if metric == "accuracy":
+            return dataset.accuracy(self.predictions, nodes)
+        if metric == "macro_f1":
+            return macro_f1(dataset.labels[nodes], self.predictions[nodes])
+        assert self.log_probabilities is not None
+        return auroc(dataset.labels[nodes], self.log_probabilities[nodes])
 
 
 Stored = TypeVar("Stored", Outcome, Perturbation)

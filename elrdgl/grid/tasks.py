@@ -9,7 +9,7 @@ from elrdgl.core.attack import Attack
 from elrdgl.core.dataset import Dataset
 from elrdgl.core.defense import Defense
 from elrdgl.core.perturbation import Perturbation
-from elrdgl.core.settings import Settings
+from elrdgl.core.settings import Settings, setting_text
 from elrdgl.errors import FitError
 from elrdgl.grid.plan import Poisoning
 from elrdgl.grid.provenance import code_hash
@@ -67,6 +67,7 @@ class FitTask:
     perturbation: Perturbation
     seed: int
     device: str
+    keeps_probabilities: bool = False
 
     def __call__(self) -> Outcome:
         _require_same_code(self.defense, self.code)
@@ -78,10 +79,16 @@ class FitTask:
         votes = np.stack([outcome.predictions for outcome in outcomes])
         tally = np.stack([(votes == label).sum(0) for label in range(votes.max() + 1)])
         predictions = tally.argmax(0).astype(votes.dtype)
-        for graph, own in zip(graphs, votes, strict=True):
-            predictions[graph.targets] = own[graph.targets]
+        each = [own.log_probabilities for own in outcomes if own.log_probabilities is not None]
+        scores = np.mean(each, 0) if each else None
+        for graph, own in zip(graphs, outcomes, strict=True):
+            predictions[graph.targets] = own.predictions[graph.targets]
+            if scores is not None and own.log_probabilities is not None:
+                scores[graph.targets] = own.log_probabilities[graph.targets]
         fit_seconds = sum(outcome.fit_seconds for outcome in outcomes)
-        return Outcome(predictions, fit_seconds, sum(outcome.train_seconds for outcome in outcomes))
+        train_seconds = sum(outcome.train_seconds for outcome in outcomes)
+        chosen = "; ".join(dict.fromkeys(outcome.chosen for outcome in outcomes))
+        return Outcome(predictions, fit_seconds, train_seconds, None, scores, chosen)
 
     def _fit(self, perturbation: Perturbation) -> Outcome:
         attacked = self.dataset.perturbed(perturbation).view(self.device)
@@ -92,4 +99,10 @@ class FitTask:
         logits = fitted.predict(attacked) if perturbation.evasion else fitted.logits
         logits = logits[: self.dataset.num_nodes]  # injected nodes are not scored
         predictions = logits.argmax(1).cpu().numpy().astype(np.int16)
-        return Outcome(predictions, seconds, fitted.train_seconds or seconds, fitted.epoch)
+        scores = None
+        if self.keeps_probabilities:  # in single precision, sure predictions would all tie at 0
+            scores = logits.cpu().double().log_softmax(1).float().numpy()
+        given, used = self.defense.params, (fitted.defense or self.defense).params
+        chosen = setting_text({name: used[name] for name in used if used[name] != given.get(name)})
+        times = seconds, fitted.train_seconds or seconds
+        return Outcome(predictions, *times, fitted.epoch, scores, chosen)

@@ -1,7 +1,6 @@
-"""Tables as Markdown, LaTeX, terminal output and CSV. Users' text stays text in each."""
+"""Tables as Markdown, terminal output and CSV. Users' text stays text in each."""
 
 import re
-from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
@@ -11,30 +10,16 @@ import rich.text
 
 from elrdgl.data.cells import FORMULA
 from elrdgl.paths import write_text
+from elrdgl.report.findings import gaps, headline
 from elrdgl.report.summary import Report
-from elrdgl.report.tables import LEGEND, Entry, Table, tables
+from elrdgl.report.tables import Table, tables
 from elrdgl.report.verdict import verdict, warnings
 
-_LATEX = {
-    **{symbol: f"\\{symbol}" for symbol in "&%$#_{}"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    # After a row's end, these would be read as its options.
-    "[": "{[}",
-    "*": "{*}",
-}
+MARKDOWN_MARK = "<!-- Written by elrdgl. -->"
 
 
 def _markdown(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|&~$#])", r"\\\1", " ".join(text.split()))
-
-
-def _latex(text: str) -> str:
-    return " ".join(text.split()).translate(str.maketrans(_LATEX))
 
 
 def markdown_table(table: Table) -> str:
@@ -48,32 +33,19 @@ def markdown_table(table: Table) -> str:
 
 
 def markdown(report: Report) -> str:
-    sentences = [*filter(None, [verdict(report)]), *report.protocol]
-    parts = [f"# {_markdown(report.title)}", *map(_markdown, sentences), LEGEND]
+    opening = filter(None, [verdict(report), headline(report)])
+    parts = [f"# {_markdown(report.title)}", *map(_markdown, opening)]
     for table in tables(report):
-        parts += [f"## {_markdown(table.title)}", markdown_table(table)]
-    if signs := warnings(report):
-        parts += ["## Signs of a weak evaluation", "\n".join(f"- {_markdown(s)}" for s in signs)]
-    return "\n\n".join(parts) + "\n"
-
-
-def latex(report: Report) -> str:
-    forms = {"": "%s", "best": r"\textbf{%s}", "tied": r"\underline{%s}"}
-
-    def line(row: Iterable[Entry]) -> str:
-        return " & ".join(forms[entry.mark] % _latex(entry.text) for entry in row) + r" \\"
-
-    lines = [r"% Needs \usepackage{booktabs}."]
-    lines += [f"% {' '.join(sentence.split())}" for sentence in (*report.protocol, LEGEND)]
-    for table in tables(report):
-        lines += [r"\begin{table*}", r"\centering\footnotesize\setlength{\tabcolsep}{3pt}"]
-        lines += [rf"\caption{{{_latex(report.title)}: {_latex(table.title)}}}"]
-        lines += [rf"\begin{{tabular}}{{ll{'r' * (len(table.header) - 2)}}}", r"\toprule"]
-        lines += [line(map(Entry, table.header))]
-        for block in table.blocks:
-            lines += [r"\midrule", *map(line, block)]
-        lines += [r"\bottomrule", r"\end{tabular}", r"\end{table*}", ""]
-    return "\n".join(lines)
+        parts += [f"## {_markdown(table.title)}", markdown_table(table), _markdown(table.legend)]
+    lists = {
+        "Missing figures": gaps(report),
+        "Signs of a weak evaluation": warnings(report),
+        "Protocol": report.protocol,
+    }
+    for title, sentences in lists.items():
+        if sentences:
+            parts += [f"## {title}", "\n".join(f"- {_markdown(each)}" for each in sentences)]
+    return "\n\n".join([*filter(None, parts), MARKDOWN_MARK]) + "\n"
 
 
 def terminal_table(table: Table) -> rich.table.Table:

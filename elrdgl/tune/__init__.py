@@ -1,1 +1,1 @@
-"""A search for a defense's settings that sees validation accuracy only."""
+"""A search for a defense's settings that sees validation nodes only."""

@@ -43,7 +43,8 @@ def make_tuners(plan: Plan, search: Search) -> list[Tuner]:
         raise InputError(
             f"{plan.path}: no chosen defense has a space. Add one under search.spaces."
         )
-    tuners = [Tuner(cells, search, search.spaces[cells[0].label]) for cells in groups.values()]
+    metric = plan.file.metrics[0]
+    tuners = [Tuner(c, search, search.spaces[c[0].label], metric) for c in groups.values()]
     for tuner in tuners:
         _check(tuner, plan.path)
     return tuners
@@ -52,6 +53,8 @@ def make_tuners(plan: Plan, search: Search) -> list[Tuner]:
 def _check(tuner: Tuner, path: Path) -> None:
     cell, view = tuner.cells[0], tuner.dataset.view()
     with located(f"{path}: the space of {cell.label} on {tuner.dataset.name}"):
+        if cell.setting:
+            raise InputError("the defense has a sweep too. Make that a dimension of the space.")
         if len(view.val) < tuner.search.folds:
             raise InputError("there are fewer validation nodes than folds. Label more nodes.")
         for name, dimension in tuner.dimensions.items():
@@ -126,7 +129,7 @@ def trial_rows(tuners: list[Tuner]) -> pd.DataFrame:
         )
         for number, trial in enumerate(tuner.trials):
             state = "winner" if trial is tuner.winner else trial.state
-            scores = {"val_accuracy": trial.score, "cross_validated": trial.final}
+            scores = {f"val_{tuner.metric}": trial.score, "cross_validated": trial.final}
             outcome = {"trial": number, "state": state, "fits": len(trial.scores), **scores}
             rows.append(where | outcome | trial.params | {"note": trial.note})
     return pd.DataFrame(rows)

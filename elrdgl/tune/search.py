@@ -1,6 +1,6 @@
 """One search: Optuna proposes, weak trials stop early, and cross-validation picks the winner.
 
-A fit chooses its epoch on the validation nodes, so its validation accuracy flatters it, and most
+A fit chooses its epoch on the validation nodes, so its validation score flatters it, and most
 of all if its curve is noisy. The best trials therefore meet in a final with new seeds, where the
 epoch is chosen on one part of those nodes and the score comes from the other.
 
@@ -22,6 +22,7 @@ from elrdgl.core.perturbation import Perturbation
 from elrdgl.grid.plan import Cell, Poisoning
 from elrdgl.grid.runner import Result
 from elrdgl.grid.store import Outcome
+from elrdgl.metrics import Metric
 from elrdgl.tune.space import Search, Space
 
 # Trials proposed at once. It is fixed, so that the number of workers changes no setting.
@@ -49,9 +50,9 @@ class Trial:
 class Tuner:
     """Tunes one defense on ``cells``: the graphs and seeds on which each trial is fitted."""
 
-    def __init__(self, cells: list[Cell], search: Search, space: Space) -> None:
+    def __init__(self, cells: list[Cell], search: Search, space: Space, metric: Metric) -> None:
         self.cells = sorted(cells, key=lambda cell: cell.turn)
-        self.search, self.space = search, space
+        self.search, self.space, self.metric = search, space, metric
         self.dataset = cells[0].poisoning.dataset.without_test_labels()
         self.dimensions = space.dimensions(self.dataset.name)
         self.trials: list[Trial] = []
@@ -105,7 +106,7 @@ class Tuner:
         for cell, means in zip(self.cells, self._means, strict=True):
             results = yield [replace(cell, defense=self.defense(cell, t.params)) for t in running]
             for trial, result in zip(running, results, strict=True):
-                trial.scores.append(self._accuracy(trial, result, self.dataset.split.val))
+                trial.scores.append(self._measure(trial, result, self.dataset.split.val))
                 if result.perturbation is not None:
                     self._flips[cell.poisoning] = result.perturbation
             running = [trial for trial in running if trial.state != "failed"]
@@ -118,9 +119,10 @@ class Tuner:
             if not (running := [trial for trial in running if trial.state == "complete"]):
                 return
 
-    def _accuracy(self, trial: Trial, result: Result, nodes: np.ndarray) -> float:
+    def _measure(self, trial: Trial, result: Result, nodes: np.ndarray) -> float:
         if isinstance(result.outcome, Outcome):
-            return self.dataset.accuracy(result.outcome.predictions, nodes)
+            # A fold of one class has no AUROC, for any trial.
+            return float(np.nan_to_num(result.outcome.measure(self.metric, self.dataset, nodes)))
         trial.state, trial.note = "failed", result.outcome.message if result.outcome else ""
         return 0.0
 
@@ -140,7 +142,7 @@ class Tuner:
                 for trial, (cell, _) in entries
             ]
             scores = [
-                self._accuracy(trial, result, held_out)
+                self._measure(trial, result, held_out)
                 for (trial, (_, held_out)), result in zip(entries, results, strict=True)
             ]
             for trial, own in zip(finalists, np.reshape(scores, (len(finalists), -1)), strict=True):
