@@ -132,7 +132,7 @@ def plan(options: Namespace, path: Path, file: GridFile) -> Plan:
     """Check a grid and read its graphs, and say how the user's own were read."""
     with showing_loops("reading"):
         made = make_plan(path, file, machine.data(options), machine.device(options), options.only)
-    own = {entry.name for entry in file.datasets if entry.files}
+    own = {entry.name for entry in file.datasets if entry.files or entry.python}
     for loaded in dict.fromkeys(cell.poisoning.dataset for cell in made.cells):
         if loaded.name in own:
             _describe(loaded)

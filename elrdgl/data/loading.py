@@ -12,6 +12,7 @@ from elrdgl.core.dataset import Benchmark, Dataset, Split
 from elrdgl.data.assembly import Preparation, assemble, assemble_unlabelled
 from elrdgl.data.benchmarks import BENCHMARKS, read_benchmark
 from elrdgl.data.downloads import fetch
+from elrdgl.data.objects import array
 from elrdgl.data.options import ColumnName, ColumnNames, Columns
 from elrdgl.data.raw import RawGraph
 from elrdgl.data.sources import is_path, read_source
@@ -51,7 +52,8 @@ def load(
 
     Args:
         source: a built-in name; a file (edge list, GraphML, GML, Matrix Market, .npz, .npy) or OGB
-            folder; a DGL, NetworkX or PyG graph; an adjacency matrix; or a DataFrame or array of edges.
+            folder; a DGL, NetworkX or PyG graph; a dataset object of DGL, PyG or OGB; an adjacency
+            matrix; or a DataFrame or array of edges.
         labels, features: a file, a DataFrame, an array with a row per node, or for labels a mapping
             by node id. They take the place of the source's own.
         label_attribute: the column or node attribute that holds the labels.
@@ -174,7 +176,7 @@ def _resolve_split(split: Any, raw: RawGraph) -> RandomSplit | Split | int:
         if any(
             hasattr(nodes, "__len__") and not isinstance(nodes, str) for nodes in split.values()
         ):
-            split = next(iter(splits_in(split)), None)
+            split = next(iter(splits_in({name: array(split[name]) for name in split})), None)
         else:
             split = RandomSplit.from_params(split)
     if not isinstance(split, RandomSplit | Split | int):

@@ -22,7 +22,7 @@ from elrdgl.data.table_files import from_frame
 from elrdgl.errors import InputError, located, unknown
 from elrdgl.paths import format_of, read_bytes, read_text
 
-MASKS = "train_mask", "val_mask", "test_mask"
+MASKS = "train_mask", "val_mask", "valid_mask", "test_mask"
 FEATURE_FIELDS = "feat", "features", "feature", "x"
 _DRAWING = {"graphics", "viz", "pos", "color", "colour", "shape_type"}
 _GEPHI_DRAWING = {"r", "g", "b", "x", "y", "z", "size"}

@@ -14,6 +14,7 @@ from elrdgl.data import cells
 from elrdgl.data.edge_lists import graph_from_table
 from elrdgl.data.headers import HEADER_WITHIN
 from elrdgl.data.joining import join, own_ids, unprefixed
+from elrdgl.data.library_datasets import unwrapped
 from elrdgl.data.networks import read_markup
 from elrdgl.data.node_roles import offered_ids
 from elrdgl.data.node_sources import NodeReader
@@ -52,6 +53,8 @@ def read_source(
     labelled: bool = True,
 ) -> RawGraph:
     """``recipe`` is that of a fitted model. Unless ``labelled``, no labels are looked for."""
+    source, beside, splits = unwrapped(source)
+    labels = beside if labels is None and labelled and not options.label_attribute else labels
     one_table = _are_one_table(labels, features)
     given = {"edges": source, "labels": labels, "features": None if one_table else features}
     steps = track(given.items(), len(given), "files")
@@ -62,6 +65,7 @@ def read_source(
             (source, features) if labelled else (None, source if features is None else features)
         )  # APOC
     raw = _read_graph(source, labels, features, options, labelled)
+    raw.splits = splits or raw.splits
     if labelled and labels is None and raw.labels is None and isinstance(features, Table):
         labels = features
     if labels is None and features is None and raw.ordered:

@@ -54,7 +54,8 @@ class RandomSplit(Settings):
 def splits_in(fields: Mapping[str, Any]) -> list[Split]:
     """The splits among ``fields``: ids in ``idx_train`` or ``train``, or ``train_mask(s)``."""
     for form in ("idx_{}", "{}", "{}_idx", "{}_mask", "{}_masks"):
-        names = [form.format(part) for part in Split._fields]
+        val = "valid" if form.format("valid") in fields else "val"  # the first is OGB's word
+        names = [form.format(part) for part in ("train", val, "test")]
         if not all(name in fields for name in names[:2]):
             continue
         parts = [np.asarray(fields[name]) for name in names if name in fields]
@@ -65,6 +66,9 @@ def splits_in(fields: Mapping[str, Any]) -> list[Split]:
         stacks = [
             np.atleast_2d(mask.T if mask.shape[0] > mask.shape[-1] else mask) for mask in parts
         ]
+        # One mask may serve all splits, as WikiCS's test mask does.
+        count = max(map(len, stacks))
+        stacks = [stack.repeat(count, 0) if len(stack) == 1 else stack for stack in stacks]
         return [Split(*map(np.flatnonzero, masks)) for masks in zip(*stacks, strict=False)]
     return []
 

@@ -1,6 +1,7 @@
 """From the entries of a grid file to datasets, attacks and defenses."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from math import prod
@@ -16,40 +17,76 @@ from elrdgl.data.splits import RandomSplit
 from elrdgl.data.synthetic import Synthetic
 from elrdgl.errors import InputError, located, unknown
 from elrdgl.grid.schema import AttackEntry, DatasetEntry, DefenseEntry, GridFile, Params
-from elrdgl.registry import attack_class, defense_class
+from elrdgl.registry import attack_class, defense_class, import_target
 from elrdgl.yamlfile import Text, place
 
 T = TypeVar("T")
-_SOURCES = "use", "path", "edges", "graph", "synthetic"
+_SOURCES = "use", "path", "edges", "graph", "synthetic", "python"
 _MAX_SETTINGS = 1000
+
+
+def _call_loader(target: str, params: Params) -> Any:
+    loader = import_target(target)
+    try:
+        source = loader(**params)
+    except InputError:
+        raise
+    except Exception as error:  # a user's code may fail in any way
+        raise InputError(f"{target} failed: {type(error).__name__}: {error}") from None
+    if source is None:
+        raise InputError(f"{target} returned nothing. Return a graph, or a dataset of one.")
+    return source
+
+
+def _source(entry: DatasetEntry) -> Any:
+    """What ``load`` takes, or a ``Dataset``."""
+    sources = [value for key, value in entry if key in _SOURCES and value is not None]
+    if len(sources) > 1:
+        raise InputError(f"{entry.name} may have only one of {', '.join(_SOURCES)}.")
+    if entry.python:
+        return _call_loader(entry.python, entry.params)
+    if entry.params:
+        raise InputError(
+            "a dataset's 'params' go with 'python'. Write other options beside 'name'."
+        )
+    source = sources[0] if sources else entry.name
+    if isinstance(source, str) and source not in BUILT_IN:
+        raise InputError(f"{unknown('dataset', source, BUILT_IN)} Give your own a 'path'.")
+    return Synthetic.from_params(source) if isinstance(source, dict) else source
+
+
+def _loaded(entry: DatasetEntry, data: Path | None) -> Dataset:
+    """With all of its labels, if it is yet to be split."""
+    source, name = _source(entry), str(entry.name)
+    options = {key: value for key, value in entry if key not in (*_SOURCES, "params", "splits")}
+    if isinstance(entry.split, Text):
+        options["split"] = entry.split.as_path
+    if entry.splits:
+        options.update(split=RandomSplit(), inductive=False)
+    if not isinstance(source, Dataset):
+        return load(source, data=data, **options | {"name": name})
+    handled = {"name", "python", "params", "inductive", "splits", *["split"] * bool(entry.splits)}
+    for key in sorted(entry.model_fields_set - handled):
+        raise InputError(
+            f"{entry.python} returns a loaded dataset. Give '{key}' to its elrdgl.load."
+        )
+    return replace(source, name=name, inductive=source.inductive or entry.inductive)
 
 
 def load_entry(entry: DatasetEntry, data: Path | None) -> Iterator[tuple[int | None, Dataset]]:
     """The dataset; or, for an entry with ``splits``, each seed with the dataset that it splits."""
-    sources = [value for key, value in entry if key in _SOURCES and value is not None]
-    if len(sources) > 1:
-        raise InputError(f"{entry.name} may have only one of {', '.join(_SOURCES)}.")
-    source: Any = sources[0] if sources else entry.name
-    if isinstance(source, dict):
-        source = Synthetic.from_params(source)
-    elif isinstance(source, str) and source not in BUILT_IN:
-        raise InputError(f"{unknown('dataset', source, BUILT_IN)} Give your own a 'path'.")
-    options = {key: value for key, value in entry if key not in (*_SOURCES, "splits")}
-    if isinstance(entry.split, Text):
-        options["split"] = entry.split.as_path
-    options["name"] = str(entry.name)
     if entry.splits is None:
-        yield None, load(source, data=data, **options)
+        yield None, _loaded(entry, data)
         return
     shares = entry.split or {}
     if not isinstance(shares, dict) or not shares.keys() <= {"train", "val", "test"}:
         raise InputError(
             "beside 'splits', 'split' may give shares alone, as in {train: 0.6, val: 0.2}."
         )
-    options.update(split=RandomSplit(), inductive=False)
-    whole = load(source, data=data, **options)
+    whole = _loaded(entry, data)
     for seed in entry.splits:
-        yield seed, RandomSplit.from_params(shares | {"seed": seed}).applied(whole, entry.inductive)
+        split = RandomSplit.from_params(shares | {"seed": seed})
+        yield seed, split.applied(whole, entry.inductive or whole.inductive)
 
 
 def _build(

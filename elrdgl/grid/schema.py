@@ -73,6 +73,8 @@ class DatasetEntry(Section):
     edges: FilePath | None = None
     graph: FilePath | None = None
     synthetic: Params | None = None
+    python: Name | None = None
+    params: Params = {}
     labels: FilePath | None = None
     features: FilePath | None = None
     label_attribute: Name | None = None
