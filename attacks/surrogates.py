@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from elrdgl.core.hashing import seeded
+from elrdgl.core.replay import replayable
 from elrdgl.core.view import HIDDEN, View
 from elrdgl.nn.defense import GradientDefense
 from elrdgl.nn.graph import Graph
@@ -16,6 +17,7 @@ LINEAR_GCN = "linear_gcn"
 _HIDDEN_UNITS = 16
 
 
+@replayable
 class _Linear(Model):
     """``A^2 X W1 W2``: a GCN without ReLU, bias or dropout."""
 

@@ -59,7 +59,8 @@ class Victim:
         """With up to so many ``copies``: fewer if they hardly differ."""
         public, attacked = view.without_test_labels(), _chosen(view, nodes)
         if isinstance(model, Fitted):
-            fits, logits = [model], model.predict(public)
+            fits = [model.to(view.device)]
+            logits = fits[0].predict(public)
         else:
             fits = [model.fit(public, seed=seed + number) for number in range(min(copies, 2))]
             if (fits[0].predictions == fits[-1].predictions).float().mean() > _ALIKE:
@@ -73,7 +74,7 @@ class Victim:
 
     @cached_property
     def pipelines(self) -> list[Pipeline]:
-        return [copy.parts()[0].to(self.view.device) for copy in self.copies]
+        return [copy.parts()[0] for copy in self.copies]
 
     @cached_property
     def clean(self) -> Graph:

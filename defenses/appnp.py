@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from defenses.decoupled import Perceptron
+from elrdgl.core.replay import replayable
 from elrdgl.core.settings import BelowOne, Count, Share
 from elrdgl.nn.defense import GradientDefense
 from elrdgl.nn.graph import Graph, normalised_matrix
@@ -17,6 +18,7 @@ def _both_directions(graph: Graph) -> SparseMatrix:
     return normalised_matrix(graph.matrix).compressed()
 
 
+@replayable
 class APPNPModel(Perceptron):
     def __init__(self, settings: "APPNP", in_features: int, num_classes: int) -> None:
         super().__init__(in_features, settings.hidden, num_classes, (settings.dropout,) * 2)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from elrdgl.core.replay import replayable
 from elrdgl.core.settings import BelowOne, Count, NonNegative
 from elrdgl.nn.defense import GradientDefense
 from elrdgl.nn.graph import Graph, normalised_matrix
@@ -44,6 +45,7 @@ class ElasticPropagation:
         return signal
 
 
+@replayable
 class ElasticModel(Model):
     def __init__(self, settings: "ElasticGNN", in_features: int, num_classes: int) -> None:
         super().__init__()

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from elrdgl.core.memory import require_memory
+from elrdgl.core.replay import replayable
 from elrdgl.core.settings import BelowOne, Count, NonNegative
 from elrdgl.core.view import View
 from elrdgl.nn.defense import GradientDefense
@@ -94,6 +95,7 @@ class SpectralNeighbours(Transform):
         return graph.with_weights(kept)
 
 
+@replayable
 class DeepGCN(Model):
     """Three layers ``A H W + b``, with ReLU and dropout between them."""
 

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import elu, leaky_relu
 
 from elrdgl.core.memory import require_memory
+from elrdgl.core.replay import replayable
 from elrdgl.core.settings import BelowOne, Count
 from elrdgl.core.view import View
 from elrdgl.nn.defense import GradientDefense
@@ -47,6 +48,7 @@ class Attention(nn.Module):
         return mixed.view(-1, heads * outputs) + self.bias
 
 
+@replayable
 class GATModel(Model):
     def __init__(self, settings: "GAT", in_features: int, num_classes: int) -> None:
         super().__init__()

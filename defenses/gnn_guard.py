@@ -6,6 +6,7 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor, nn
 
+from elrdgl.core.replay import replayable
 from elrdgl.core.settings import Share
 from elrdgl.nn.defense import EdgeScores
 from elrdgl.nn.gcn import GCNDefense, GCNModel
@@ -65,6 +66,7 @@ def _by_features(graph: Graph, threshold: float) -> Importance:
     return Importance.of(graph, graph.memo(_feature_cosines), threshold, smooth=False)
 
 
+@replayable
 class GNNGuardModel(GCNModel):
     def __init__(self, settings: "GNNGuard", in_features: int, num_classes: int) -> None:
         super().__init__(settings, in_features, num_classes)

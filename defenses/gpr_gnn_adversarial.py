@@ -15,6 +15,7 @@ from elrdgl.adversary.gradients import pair_gradient
 from elrdgl.adversary.losses import attack_loss
 from elrdgl.core.fitted import Fitted
 from elrdgl.core.memory import require_memory
+from elrdgl.core.replay import replayable
 from elrdgl.core.settings import BelowOne, Count, NonNegative, Positive, Share, Whole
 from elrdgl.core.view import View
 from elrdgl.nn.defense import GradientDefense
@@ -26,6 +27,7 @@ from elrdgl.sparse.matrix import Operator
 _PAIRS_PER_FLIP = 20
 
 
+@replayable
 class GPRModel(Perceptron):
     """``sum_k gamma_k A^k H`` for a perceptron's logits H, with gamma learned (Chien et al., 2021)."""
 

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from defenses.decoupled import Perceptron, held, polynomial
 from elrdgl.core.memory import require_memory
+from elrdgl.core.replay import replayable
 from elrdgl.core.settings import BelowOne, Count, NonNegative, Positive
 from elrdgl.core.view import View
 from elrdgl.nn.defense import GradientDefense
@@ -22,6 +23,7 @@ def _row_scale(nodes: Nodes, normalise: bool) -> Tensor:
     return inverse_power(sizes[:, None], 1) if normalise else nodes.ones
 
 
+@replayable
 class GRANDModel(Perceptron):
     def __init__(self, settings: "GRAND", in_features: int, num_classes: int) -> None:
         rates = settings.input_dropout, settings.dropout

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
+from elrdgl.core.replay import replayable
 from elrdgl.nn.gcn import GCNDefense, GCNModel
 from elrdgl.nn.graph import Graph
 from elrdgl.sparse.matrix import Operator
@@ -14,6 +15,7 @@ class _Identity:
         return dense
 
 
+@replayable
 class MLPModel(GCNModel):
     def operator(self, graph: Graph) -> Operator:
         return _Identity()

@@ -17,7 +17,7 @@ from elrdgl.nn.gcn import GCNDefense
 from elrdgl.nn.graph import Graph, Nodes
 from elrdgl.nn.model import Learned, Pipeline
 from elrdgl.nn.optim import Momentum
-from elrdgl.nn.training import EarlyStopping, Trainer, Training
+from elrdgl.nn.training import EarlyStopping, Trainer, Training, overwrite
 from elrdgl.sparse.matrix import Operator, SparseMatrix, Sum
 from elrdgl.sparse.spectral import shrink_spectrum
 
@@ -127,8 +127,7 @@ class ProGNN(GCNDefense):
 
         def loss(adjacency: Operator) -> Tensor:
             logits = pipeline.model.train(False)(graph.with_weights(adjacency))
-            if stopping.observe(logits, error := gcn.criterion(logits)):
-                chosen.copy_(structure)
+            overwrite(chosen, structure, stopping.observe(logits, error := gcn.criterion(logits)))
             return self.gamma * error
 
         for epoch in stopping.epochs(self.epochs, self.patience):

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import elu
 
+from elrdgl.core.replay import replayable
 from elrdgl.core.settings import BelowOne, Count, NonNegative
 from elrdgl.nn.defense import GradientDefense
 from elrdgl.nn.graph import Graph
@@ -16,6 +17,7 @@ _TINY = 1e-8
 Gaussians = tuple[Tensor, Tensor]  # means and variances
 
 
+@replayable
 class RGCNModel(Model):
     def __init__(self, settings: "RGCN", in_features: int, num_classes: int) -> None:
         super().__init__()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from defenses.decoupled import Perceptron, held
+from elrdgl.core.replay import replayable
 from elrdgl.core.settings import BelowOne, Count, Positive
 from elrdgl.nn.defense import GradientDefense
 from elrdgl.nn.graph import Graph
@@ -19,6 +20,7 @@ def _incidence(graph: Graph) -> SparseMatrix:
     return graph.edges.incidence()
 
 
+@replayable
 class RUNGModel(Perceptron):
     def __init__(self, settings: "RUNG", in_features: int, num_classes: int) -> None:
         super().__init__(in_features, settings.hidden, num_classes, (0, settings.dropout))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from elrdgl.core.replay import replayable
 from elrdgl.core.settings import BelowOne, Count
 from elrdgl.nn.defense import GradientDefense
 from elrdgl.nn.graph import Graph
@@ -30,6 +31,7 @@ class MeanLayer(nn.Module):
         return states * (torch.linalg.vecdot(states, states) + _TINY).rsqrt()[:, None]
 
 
+@replayable
 class SAGEModel(Model):
     def __init__(self, settings: "SAGE", in_features: int, num_classes: int) -> None:
         super().__init__()

@@ -6,6 +6,7 @@ import torch
 from pydantic import FiniteFloat
 from torch import Tensor, nn
 
+from elrdgl.core.replay import replayable
 from elrdgl.core.settings import BelowOne, Count, NonNegative
 from elrdgl.nn.defense import GradientDefense
 from elrdgl.nn.graph import Graph, Nodes
@@ -81,6 +82,7 @@ class _Layer(nn.Module):
         return self.conv(OperatorGraph(mixture), features)
 
 
+@replayable
 class SimPGCNModel(Model):
     def __init__(self, settings: "SimPGCN", in_features: int, num_classes: int) -> None:
         super().__init__()

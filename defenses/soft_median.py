@@ -1,16 +1,15 @@
 """A GCN on the PageRank graph that listens most to the neighbours nearest their median."""
 
 from dataclasses import dataclass
-from functools import cache
-from typing import Annotated, Any
+from typing import Annotated
 
-import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor
 
 from defenses.decoupled import Perceptron
 from elrdgl.core.memory import require_memory
+from elrdgl.core.replay import replayable
 from elrdgl.core.settings import BelowOne, Count, NonNegative, Positive, Share
 from elrdgl.core.view import View
 from elrdgl.nn.defense import GradientDefense
@@ -18,27 +17,11 @@ from elrdgl.nn.graph import Graph
 from elrdgl.nn.model import Model
 from elrdgl.sparse.matrix import SparseMatrix
 from elrdgl.sparse.pattern import Pattern
+from elrdgl.sparse.primitives import medians
 
 _BYTES_PER_PAIR = 24
 _LEAST_SQUARE = 1e-8
 _LARGEST_EXPONENT = 10.0
-
-
-@cache
-def _median_kernel() -> Any:
-    import numba  # late, as for the sparse kernels
-
-    def medians(orders: Any, offsets: Any, rows: Any, weights: Any, found: Any) -> None:
-        for dimension, order in enumerate(orders):
-            lacking = np.full(len(order), 0.5, weights.dtype)
-            for node in order:
-                for entry in range(np.uint64(offsets[node]), np.uint64(offsets[node + 1])):
-                    row = np.uint64(rows[entry])
-                    lacking[row] -= weights[entry]
-                    if lacking[row] <= 0:
-                        found[dimension, row], lacking[row] = node, np.inf
-
-    return numba.njit(medians, nogil=True)
 
 
 class Diffusion:
@@ -54,7 +37,7 @@ class Diffusion:
         eye = torch.eye(size := graph.nodes.size, device=graph.nodes.device)
         looped = graph.matrix.to_dense() + eye
         scale = looped.sum(1, keepdim=True).rsqrt()
-        ranks = torch.linalg.inv(eye - (1 - teleport) * scale * looped * scale.T)
+        ranks = torch.linalg.inv_ex(eye - (1 - teleport) * scale * looped * scale.T).inverse
         top, self.columns = ranks.detach().topk(min(neighbours, size))
         totals = top.clamp_(min=0).sum(1, keepdim=True)
         offsets = top.shape[1] * torch.arange(size + 1, device=top.device)
@@ -62,17 +45,10 @@ class Diffusion:
         self.matrix = SparseMatrix(pattern, (top / totals).flatten())
         self.logs = self.matrix.values.log().view_as(top)
         self.change = (ranks - ranks.detach()) / totals if graph.requires_grad else None
-        by_column = self.matrix.T.compressed().to("cpu")
-        self._arrays = *by_column.pattern.arrays, by_column.values.numpy()
 
     def median(self, states: Tensor) -> Tensor:
-        """Each row's weighted median of ``states`` (nodes, k), in each dimension.
-
-        All nodes are sorted once, not each row's: they then add their weight to the rows in turn.
-        """
-        orders = np.argsort(states.detach().T.contiguous().cpu().numpy())
-        _median_kernel()(orders, *self._arrays, found := np.zeros_like(orders))
-        return states.gather(0, torch.from_numpy(found).to(states.device).T)
+        """Each row's weighted median of ``states`` (nodes, k), in each dimension."""
+        return states.gather(0, medians(self.matrix.pattern, self.matrix.values, states))
 
     def soft_median(self, states: Tensor, temperature: float) -> Tensor:
         """(nodes, k) to (nodes, k)."""
@@ -97,6 +73,7 @@ def _pull(weights: Tensor, states: Tensor, centres: Tensor) -> Tensor:
     return weights @ states - weights.sum(1, keepdim=True) * centres
 
 
+@replayable
 class SoftMedianModel(Perceptron):
     def __init__(self, settings: "SoftMedian", in_features: int, num_classes: int) -> None:
         super().__init__(in_features, settings.hidden, num_classes, (0, settings.dropout))

@@ -8,6 +8,7 @@ from textwrap import dedent
 
 import numpy as np
 import pandas as pd
+import pytest
 import scipy.sparse as sp
 import torch
 
@@ -19,6 +20,7 @@ from elrdgl.sparse.matrix import SparseMatrix
 
 ROOT = Path(__file__).parent.parent
 TINY = "{name: tiny, synthetic: {nodes: 60, classes: 2, degree: 6, features: 20}}"
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 
 
 class InlineWorkers:

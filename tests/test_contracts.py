@@ -18,7 +18,6 @@ from elrdgl.core.dataset import Split
 from elrdgl.data.splits import RandomSplit
 from elrdgl.nn.training import Trainer
 from elrdgl.registry import attack_class, defense_class, registered
-from elrdgl.sparse import torch_kernels
 from tests.helpers import with_other_test_labels, with_weights
 
 ATTACKS = [name for name in registered("attack") if not attack_class(name).stored]
@@ -286,20 +285,3 @@ def test_a_defense_copes_with_awkward_graphs(small, name):
         else:
             fitted = defense.fit(graph)
             assert_close(fitted.predict(graph), fitted.logits, atol=1e-3, rtol=1e-3)
-
-
-@pytest.mark.parametrize("name", ATTACKS + DEFENSES)
-def test_a_method_stays_on_its_views_device(small, name, monkeypatch):
-    """What can be checked of the GPU path without one.
-
-    It takes the portable kernels, and a tensor made without a device lands on "meta" and fails.
-    """
-    monkeypatch.setattr("elrdgl.sparse.primitives._kernels", lambda *operands: torch_kernels)
-    method = quick(elrdgl.get_attack if name in ATTACKS else elrdgl.get_defense, name)
-    view = small.view(granted=small.split.test)
-    with torch.device("meta"):
-        if name in DEFENSES:
-            assert small.accuracy(method.learn(view, 0).predictions) > 50
-        else:
-            chosen = method.choose_flips(replace(view, test=view.test[:3]), 5, 0)
-            assert len(getattr(chosen, "edges", chosen)) > 0

@@ -11,7 +11,7 @@ from torch.nn.functional import one_hot
 
 from attacks.constraints import DegreeTest
 from attacks.mettack.choice import best_flip
-from attacks.mettack.inner import train_unrolled, train_with_adam
+from attacks.mettack.inner import Descent, train_unrolled, train_with_adam
 from attacks.mettack.rows import TrainingRows
 from attacks.surrogates import LINEAR_GCN, linear_logits, outside_training, self_labels, whole
 from elrdgl.adversary.ascent import flipped
@@ -73,18 +73,23 @@ class Mettack(GreedyAttack):
         test = DegreeTest(view.adjacency.counts()) if self.degree_test else None
         flips = torch.tensor(done, device=view.device)
         adjacency, features = flipped(view.adjacency, flips), whole(view).inputs
+        descent = self.descent(view, targets)
         while True:
             sizes = (features.shape[1], self.hidden), (self.hidden, view.num_classes)
             with seeded(seed + self.redraw * len(flips), view.device):
                 first, second = (glorot(*size, view.device).detach() for size in sizes)
-            gradient = self.meta_gradient(view, adjacency, features, targets, (first, second))
-            used = flips.flatten().bincount(minlength=view.num_nodes)
-            full = None if limits is None else used >= used.new_tensor(limits)
+            gradient = self.meta_gradient(
+                view, adjacency, features, targets, (first, second), descent
+            )
+            full = None
+            if limits is not None:
+                used = flips.flatten().bincount(minlength=view.num_nodes)
+                full = used >= used.new_tensor(limits)
             if (pair := best_flip(gradient, adjacency, flips, test, full, controlled)) is None:
                 return
-            yield pair
+            yield tuple(pair.tolist())
             del gradient  # on a large graph it is most of the memory
-            flips = torch.cat([flips, flips.new_tensor([pair])])
+            flips = torch.cat([flips, pair[None]])
             adjacency = flipped(adjacency, flips[-1:])
 
     def targets(self, view: View, labels: Tensor) -> Tensor:
@@ -94,6 +99,10 @@ class Mettack(GreedyAttack):
         weights[view.train] = share / len(view.train)
         return one_hot(labels, view.num_classes) * weights[:, None]
 
+    def descent(self, view: View, like: Tensor) -> Descent:
+        labels = one_hot(view.labels[view.train], view.num_classes).T.to(like).contiguous()
+        return Descent(labels, self.steps, self.lr or 0.1, self.momentum)
+
     def meta_gradient(
         self,
         view: View,
@@ -101,16 +110,14 @@ class Mettack(GreedyAttack):
         features: Features,
         targets: Tensor,
         start: tuple[Tensor, Tensor],
+        descent: Descent,
     ) -> PairGradient:
-        labels = one_hot(view.labels[view.train], view.num_classes).T.to(targets).contiguous()
         rows = TrainingRows(adjacency, view.train, features)
         inputs = rows.inputs.requires_grad_(not self.approximate)
         if self.approximate:
-            weights = train_with_adam(inputs, labels, start, self.steps, self.lr or 0.01)
+            weights = train_with_adam(inputs, descent.labels, start, self.steps, self.lr or 0.01)
         else:
-            weights = train_unrolled(
-                inputs, labels, start, self.steps, self.lr or 0.1, self.momentum
-            )
+            weights = train_unrolled(inputs, start, descent)
 
         ones = adjacency.ones()
 

@@ -1,13 +1,17 @@
 """The best flip under a gradient, found exactly while looking at few of the pairs."""
 
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from attacks.constraints import DegreeTest, keeps_connected
 from elrdgl.adversary.gradients import PairGradient
 from elrdgl.sparse.matrix import SparseMatrix
 
 _FIRST_BLOCK, _LARGEST_BLOCK = 16, 256
+_PAIRS_AT_ONCE = 2**24
 
 
 def best_flip(
@@ -17,8 +21,8 @@ def best_flip(
     test: DegreeTest | None,
     full: Tensor | None = None,
     controlled: Tensor | None = None,
-) -> tuple[int, int] | None:
-    """The flip that raises the loss most to first order, or None if none is allowed.
+) -> Tensor | None:
+    """The flip (2,) that raises the loss most to first order, or None if none is allowed.
 
     No flip isolates a node, fails ``test``, is among ``done`` (k, 2), or touches a node where the
     mask ``full`` (nodes,) is true. Each has an end in the mask ``controlled`` (nodes,).
@@ -35,31 +39,43 @@ def best_flip(
         allowed &= ~full[edges].any(1)
     if controlled is not None:
         allowed &= controlled[edges].any(1)
-    best, pair = -torch.inf, None
-    if allowed.any():
-        score, place = torch.where(allowed, -adjacency.values * gradient.on(adjacency), best).max(0)
-        best, pair = float(score), (int(edges[place, 0]), int(edges[place, 1]))
+    gains = torch.where(allowed, -adjacency.values * gradient.on(adjacency), -torch.inf)
+    # The first place stands for no flip, so that a graph without edges has a best one too.
+    best, place = pad(gains, (1, 0), value=-torch.inf).max(0, keepdim=True)
+    pair = pad(edges, (0, 0, 1, 0))[place][0]
 
     # Additions, a block of rows at a time, most promising first. A pair that neither of its rows
     # has covered scores at most the sum of their bounds.
     bounds = gradient.bounds() if full is None else gradient.bounds().masked_fill(full, -torch.inf)
     bounds, order = bounds.sort(descending=True, stable=True)
     closed = closed.with_loops().compressed()
-    kinds, kind_of = degrees.unique(return_inverse=True)
-    passes = test.allows(degrees, kinds[:, None], kinds[None, :], 1) if test else None
-    start, size = 0, _FIRST_BLOCK
-    while start < len(order) and 2 * bounds[start] > best:
-        nodes = order[start : start + size]
+    if test:
+        kinds, kind_of = degrees.unique(return_inverse=True)
+        passes = test.allows(degrees, kinds[:, None], kinds[None, :], 1)
+    for start, end in _blocks(len(order), order.device):
+        if start and not 2 * bounds[start] > best:
+            break
+        nodes = order[start:end]
         scores, taken = gradient.rows(nodes), closed.take_rows(nodes).pattern
-        scores[taken.rows, taken.columns] = -torch.inf
+        scores.view(-1).index_fill_(0, taken.rows * len(order) + taken.columns, -torch.inf)
         if full is not None:
             scores.masked_fill_(full[nodes, None] | full, -torch.inf)
         if controlled is not None:
             scores.masked_fill_(~(controlled[nodes, None] | controlled), -torch.inf)
-        if passes is not None:
+        if test:
             scores.masked_fill_(~passes[kind_of[nodes]][:, kind_of], -torch.inf)
-        score, row = scores.amax(1).max(0)
-        if score > best:
-            best, pair = float(score), (int(nodes[row]), int(scores[row].argmax()))
-        start, size = start + size, min(size + size // 2, _LARGEST_BLOCK)
-    return pair
+        score, row = scores.amax(1).max(0, keepdim=True)
+        pair = torch.where(score > best, torch.cat([nodes[row], scores[row].argmax(1)]), pair)
+        best = best.fmax(score)
+    return pair if best > -torch.inf else None
+
+
+def _blocks(count: int, device: torch.device) -> Iterator[tuple[int, int]]:
+    """Ranges of rows. A GPU scores millions of pairs in the time that it takes to ask it to stop."""
+    size, largest = _FIRST_BLOCK, _LARGEST_BLOCK
+    if device.type != "cpu":
+        size = largest = max(largest, _PAIRS_AT_ONCE // count)
+    start = 0
+    while start < count:
+        yield start, (start := start + size)
+        size = min(size + size // 2, largest)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from torch import Tensor
 
+from defenses.elr_gnn.dense import DenseEdges
 from defenses.elr_gnn.pruning import Pruner
 from elrdgl.sparse.matrix import SparseMatrix, inverse_power
 
@@ -12,7 +13,7 @@ from elrdgl.sparse.matrix import SparseMatrix, inverse_power
 class Weights:
     """A symmetric matrix as its ``edges`` and its ``diagonal`` (nodes, 1)."""
 
-    edges: SparseMatrix
+    edges: SparseMatrix | DenseEdges
     diagonal: Tensor
 
     def __matmul__(self, dense: Tensor) -> Tensor:
@@ -22,7 +23,13 @@ class Weights:
         return Weights(self.edges.detach(), self.diagonal.detach())
 
     def squared_norm(self) -> Tensor:
-        return 2 * self.edges.values.dot(self.edges.values) + self.diagonal.square().sum()
+        if isinstance(edges := self.edges, DenseEdges):
+            return edges.squared_norm() + self.diagonal.square().sum()
+        return 2 * edges.values.dot(edges.values) + self.diagonal.square().sum()
+
+    def to_matrix(self) -> SparseMatrix:
+        edges = self.edges.to_matrix() if isinstance(self.edges, DenseEdges) else self.edges
+        return edges.with_loops(self.diagonal[:, 0]).without_zeros()
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +85,7 @@ class Estimate:
         )
 
     def to_matrix(self) -> SparseMatrix:
-        return self.weights.edges.with_loops(self.weights.diagonal[:, 0]).without_zeros()
+        return self.weights.to_matrix()
 
 
 def _pruned(values: Tensor, epsilon: float, straight_through: bool) -> Tensor:

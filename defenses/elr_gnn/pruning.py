@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from defenses.elr_gnn.dense import DenseEdges, DenseGram
 from elrdgl.errors import FitError
 from elrdgl.sparse.matrix import SparseMatrix
 from elrdgl.sparse.pattern import Layout, Pattern
@@ -22,6 +23,7 @@ from elrdgl.sparse.primitives import compact, sampled, scan
 _CANDIDATE_COST = 6
 # A relative margin on the radii, above the rounding error of a float32 dot product.
 _ROUNDING = 1e-5
+_DENSE_UP_TO = 6000  # nodes
 
 
 class _Gram(torch.autograd.Function):
@@ -60,8 +62,15 @@ class Pruner:
         self._previous: Tensor | None = None
         self._candidates: _Candidates | None = None
 
-    def __call__(self, factor: Tensor) -> SparseMatrix:
+    def is_dense(self, size: int, device: torch.device) -> bool:
+        """A GPU passes over all pairs of a small graph sooner than it tells how many are kept."""
+        is_small = size <= _DENSE_UP_TO and size * (size - 1) // 2 <= self.max_edges
+        return is_small and device.type != "cpu" and not self.landmarks
+
+    def __call__(self, factor: Tensor) -> SparseMatrix | DenseEdges:
         """The kept entries, differentiable in ``factor`` (nodes, rank)."""
+        if self.is_dense(len(factor), factor.device):
+            return DenseEdges(DenseGram.apply(factor, self.epsilon))
         rows = factor.detach()
         if candidates := self._current_candidates(rows):
             dots = sampled(candidates.pattern, Layout.PLAIN, rows, rows)
@@ -77,6 +86,9 @@ class Pruner:
 
     def _current_candidates(self, rows: Tensor) -> _Candidates | None:
         """Candidates that hold for ``rows``, or None where a plain scan is cheaper."""
+        last = self._previous
+        if last is not None and (last.shape, last.device) != (rows.shape, rows.device):
+            self._previous = self._candidates = None  # those were of another graph
         if old := self._candidates:
             inside = bool(((rows - old.anchors).norm(dim=1) <= old.radii).all())
             if inside and old.wasted < 3 * self._scan_cost:

@@ -60,6 +60,9 @@ class _EstimateTrainer(Trainer):
         self.sgd = Momentum([vectors.requires_grad_()], self.structure_lr)
         return [] if self.random_start else [(vectors, first)]
 
+    def is_steady(self, graph: Graph) -> bool:
+        return self.transform.pruner.is_dense(graph.nodes.size, graph.nodes.device)
+
     def logits(self, graph: Graph, estimate: Operator, training: bool) -> Tensor:
         return self.model.train(training)(graph.with_weights(estimate, is_normalised=True))
 

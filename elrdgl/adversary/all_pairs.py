@@ -12,10 +12,11 @@ import torch
 from torch import Tensor
 
 from elrdgl.adversary.ascent import flip_changes
-from elrdgl.adversary.budget import Budget, budget_shift
+from elrdgl.adversary.budget import Budget
 from elrdgl.adversary.gradients import pair_gradient
 from elrdgl.nn.graph import Graph
 from elrdgl.sparse.matrix import SparseMatrix, Sum
+from elrdgl.sparse.primitives import budget_shift
 
 _PROBED_ROWS = 64
 _CAUTION = 0.9
@@ -62,7 +63,7 @@ class AllPairs:
 
         def with_others(pairs: Tensor, values: Tensor) -> tuple[Tensor, Tensor, Tensor, float]:
             """The known pairs and these: each one's probability and slope, and the shift."""
-            new = marks.at(pairs) == 0
+            new = (marks.at(pairs) == 0).nonzero()[:, 0]
             pairs, values = torch.cat([known.pairs, pairs[new]]), torch.cat([slopes, values[new]])
             odds = torch.cat([known.values, values.new_zeros(len(values) - len(slopes))])
             return pairs, odds, values, budget.shift(pairs, odds + rate * values)
@@ -78,9 +79,8 @@ class AllPairs:
         sample = gradient.rows(
             torch.arange(0, size, max(1, size // _PROBED_ROWS), device=nodes.device)
         )
-        guess = _CAUTION * budget_shift(
-            rate * sample.flatten(), 2 * budget.total * len(sample) / size
-        )
+        share = 2 * budget.total * len(sample) / size
+        guess = _CAUTION * float(budget_shift(rate * sample.flatten(), share))
         while True:
             tried = max(floor, guess)
             found = gradient.above(max(tried / rate, torch.finfo(slopes.dtype).tiny), size * size)

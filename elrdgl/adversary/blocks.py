@@ -58,6 +58,10 @@ class Block:
         return Graph(weights, self.clean.nodes, presence)
 
 
+def _largest(values: Tensor, count: int) -> Tensor:
+    return values.topk(min(count, len(values)), sorted=False).values
+
+
 class Blocks:
     """A ``Search``. For its first ``redraws`` steps, pairs without a chance make way for new ones."""
 
@@ -77,8 +81,8 @@ class Blocks:
     def __call__(self, probabilities: SparseMatrix, step: int) -> tuple[SparseMatrix, Tensor]:
         if self.block is None or step < self.redraws:
             kept = probabilities.without_zeros()
-            if (surplus := len(kept.pattern) - self.size // 2) > 0:  # the likeliest half at most
-                kept = kept.select(kept.values >= kept.values.kthvalue(surplus + 1).values)
+            if len(kept.pattern) > (half := max(1, self.size // 2)):  # the likeliest half at most
+                kept = kept.select(kept.values >= _largest(kept.values, half).min())
             others = self.draw(max(self.size - len(kept.pattern), self.size // 2))
             self.block, probabilities = Block.of(self.clean, kept, others)
         gradient = self.gradient(self.block.graph(probabilities.values), step)
@@ -172,6 +176,6 @@ def relative(gradient: Tensor, count: int) -> Tensor:
 
     Models differ in the size of their gradients by orders of magnitude.
     """
-    top = gradient.topk(min(count, len(gradient)), sorted=False).values
+    top = _largest(gradient, count)
     unit = top.min().maximum(top.max() * 1e-3).clamp(min=torch.finfo(top.dtype).tiny)
     return (gradient / unit).clamp_(-STEEPEST, STEEPEST)

@@ -9,28 +9,9 @@ import torch
 from torch import Tensor
 
 from elrdgl.sparse.matrix import SparseMatrix
+from elrdgl.sparse.primitives import budget_shift
 
 _BISECTIONS_WITH_LIMITS = 20
-
-
-def budget_shift(values: Tensor, budget: float) -> float:
-    """The least mu >= 0 with ``sum(clip(values - mu, 0, 1)) <= budget``, by bisection.
-
-    ``clip(values - mu, 0, 1)`` is then the nearest point to ``values`` within the budget.
-    """
-    if not len(values) or values.clamp(0, 1).sum() <= budget:
-        return 0.0
-    low, high = 0.0, float(values.max())
-    for step in range(60):
-        if high - low <= 1e-6 * high:
-            break
-        middle = (low + high) / 2
-        if (values - middle).clamp_(0, 1).sum() <= budget:
-            high = middle
-        else:
-            low = middle
-            values = values[values > low] if step % 4 == 3 else values
-    return high
 
 
 @cache
@@ -86,11 +67,9 @@ class Budget:
 
     def shift(self, pairs: Tensor, values: Tensor) -> float:
         """What the projection takes off each of ``values`` (k,), which belong to ``pairs``."""
-        return (
-            budget_shift(values, self.total)
-            if self.limits is None
-            else self._limited(pairs, values)[0]
-        )
+        if self.limits is None:
+            return float(budget_shift(values, self.total))
+        return self._limited(pairs, values)[0]
 
     def project(self, moved: SparseMatrix) -> SparseMatrix:
         """Probabilities within the budget. Under limits, likelier pairs go first (Gosch et al.)."""

@@ -145,5 +145,6 @@ class Dataset:
     ) -> float:
         """The percentage of ``nodes`` (by default the test nodes) that are predicted right."""
         nodes = self.split.test if nodes is None else nodes
-        hits = np.asarray(predictions)[nodes] == self.labels[nodes]
+        guesses = predictions.cpu() if isinstance(predictions, torch.Tensor) else predictions
+        hits = np.asarray(guesses)[nodes] == self.labels[nodes]
         return 100 * float(hits.mean()) if len(nodes) else float("nan")

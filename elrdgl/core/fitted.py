@@ -1,7 +1,8 @@
 """A fitted model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -172,14 +173,25 @@ class Fitted:
             )
         return Fitted(self.predict(dataset), dataset.view().adjacency)
 
+    @property
+    def device(self) -> torch.device:
+        """Where the model runs. A loaded one is on the CPU."""
+        tensors = (*self.pipeline.parameters(), *self.pipeline.buffers()) if self.pipeline else ()
+        return next(iter(tensors), self.logits).device
+
+    def to(self, device: torch.device | str) -> "Fitted":
+        """This fit, or a copy of it whose model runs on ``device``."""
+        if self.pipeline is None or torch.empty(0, device=device).device == self.device:
+            return self
+        pipeline = deepcopy(self.pipeline).to(device)
+        return replace(self, pipeline=pipeline, weights=pipeline.state_dict())
+
     def predict(self, data: Dataset | View) -> Tensor:
         """The logits (nodes, classes) on a graph whose edges, features or nodes may be others.
 
         Nodes are known by their ids. The result is on the CPU, in the graph's order.
         """
-        pipeline, source = self.parts()
-        tensors = (*pipeline.parameters(), *pipeline.buffers(), self.logits)
-        device = tensors[0].device
+        (pipeline, source), device = self.parts(), self.device
         view = data.view(device) if isinstance(data, Dataset) else data.to(device)
         # In the order of the fit, with new nodes last, so that a file's order changes nothing.
         order = np.argsort(source.positions(view.node_ids).astype(np.uint64), kind="stable")

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from contextlib import contextmanager
 import numpy as np
 import scipy.sparse as sp
 import torch
+from torch.utils import deterministic
 
 
 def _plain(value: object) -> object:
@@ -34,11 +36,27 @@ def role_seed(role: str, seed: int) -> int:
 
 
 @contextmanager
+def _ordered_sums(device: torch.device) -> Iterator[None]:
+    """On a GPU, keep torch from atomic additions, whose order changes from run to run."""
+    if device.type != "cuda" or torch.get_deterministic_debug_mode():
+        yield
+        return
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # older torch asks for it
+    fills, deterministic.fill_uninitialized_memory = deterministic.fill_uninitialized_memory, False
+    torch.set_deterministic_debug_mode("warn")  # a user's layer may have no repeatable form
+    try:
+        yield
+    finally:
+        torch.set_deterministic_debug_mode("default")
+        deterministic.fill_uninitialized_memory = fills
+
+
+@contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Seed the global generators for the block, and put them back as they were after it."""
+    """Make the block repeatable: seed the global generators, and put them back after it."""
     python_state, numpy_state = random.getstate(), np.random.get_state()
     gpus = [device] if device.type == "cuda" else []
-    with torch.random.fork_rng(gpus):
+    with torch.random.fork_rng(gpus), _ordered_sums(device):
         random.seed(seed)
         np.random.seed(seed % 2**32)
         torch.default_generator.manual_seed(seed)

@@ -57,8 +57,8 @@ class ModelDefense(Defense):
 
     def build(self, in_features: int, num_classes: int, device: torch.device) -> Pipeline:
         transform = self.build_transform()
-        with device:
-            model = self.build_model(in_features, num_classes)
+        with device:  # DGL's layers make their weights on the CPU all the same
+            model = self.build_model(in_features, num_classes).to(device)
         return Pipeline(transform.apply if isinstance(transform, Transform) else transform, model)
 
     def untrained(self, view: View) -> Pipeline:

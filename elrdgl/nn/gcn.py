@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
+from elrdgl.core.replay import replayable
 from elrdgl.core.settings import BelowOne, Count
 from elrdgl.nn.defense import GradientDefense
 from elrdgl.nn.graph import Graph
@@ -12,6 +13,7 @@ from elrdgl.nn.model import Model
 from elrdgl.sparse.matrix import Features, Operator
 
 
+@replayable
 class GCNModel(Model):
     """``A relu(A X W1 + b1) W2 + b2``, where A is the normalised adjacency matrix."""
 

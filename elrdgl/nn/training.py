@@ -1,6 +1,5 @@
 """The training protocol: Adam on the training nodes, and the epoch chosen on validation nodes."""
 
-import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from elrdgl.core.fitted import Fitted
+from elrdgl.core.replay import Replay, Work, is_replayable, replayable
 from elrdgl.core.settings import Count, NonNegative, Positive, Settings
 from elrdgl.core.view import View
 from elrdgl.errors import FitError
@@ -52,49 +52,77 @@ class Update(NamedTuple):
 
 
 class EarlyStopping:
-    """Keeps the epoch of highest validation accuracy; the lower validation loss breaks a tie."""
+    """Keeps the epoch of highest validation accuracy; the lower validation loss breaks a tie.
+
+    Its records are tensors that change in place, so the host need not wait for the device.
+    """
 
     def __init__(self, view: View, weights: dict[str, Tensor]) -> None:
         self._nodes, self._labels, self._weights = view.val, view.labels[view.val], weights
-        self._score, self._started = (-1, -math.inf), time.perf_counter()
-        self._best: tuple[Tensor, dict[str, Tensor]] | None = None
-        self._losses: list[Tensor] = []
-        self.epoch = self.best_epoch = 0
+        self._started, self._clock = time.perf_counter(), view.labels.new_zeros(())
+        self._best: list[Tensor] = []  # hits, validation loss, epoch, logits, and then the weights
+        self.epoch = 0
 
     def epochs(self, count: int, patience: int | None) -> Iterator[int]:
         """Count from 1, and stop after ``patience`` epochs without a better one."""
+        last = patience or count
         for self.epoch in track(range(1, count + 1), count, "epochs"):
-            if patience is not None and self.epoch - self.best_epoch > patience:
+            # Only when the best epoch known has run out of patience is the device asked for another.
+            if self.epoch > last and self.epoch > (last := int(self._best[2]) + (patience or 0)):
                 return
+            self._clock.fill_(self.epoch)
             yield self.epoch
 
-    def observe(self, logits: Tensor, loss: Tensor) -> bool:
-        """Keep ``logits`` (nodes, classes) and the weights if they are the best so far."""
-        self._losses.append(loss.detach())
-        chosen = logits.detach().index_select(0, self._nodes)
-        hits = int(torch.count_nonzero(chosen.argmax(1) == self._labels))
-        if hits < self._score[0]:
-            return False
-        score = hits, -float(cross_entropy(chosen, self._labels))
-        if score <= self._score:
-            return False
-        weights = {name: weight.clone() for name, weight in self._weights.items()}
-        self._score, self.best_epoch, self._best = score, self.epoch, (logits.detach(), weights)
-        return True
+    @torch.no_grad()
+    def observe(self, logits: Tensor, loss: Tensor) -> Tensor:
+        """Keep ``logits`` (nodes, classes) and the weights if they are the best so far; say if so."""
+        chosen = logits.index_select(0, self._nodes)
+        hits = (chosen.argmax(1) == self._labels).sum()
+        if not self._best:
+            self._first_loss, self._peak_loss = loss.clone(), loss.clone()
+            self._best = [each.clone() for each in self._records(hits, chosen, logits)]
+            return hits >= 0
+        torch.maximum(self._peak_loss, loss, out=self._peak_loss)
+        better = hits >= self._best[0]
+        if better.is_cpu and not better:  # there a look costs nothing, and spares the rest
+            return better
+        records = self._records(hits, chosen, logits)
+        better &= (hits > self._best[0]) | (records[1] < self._best[1])
+        for kept, record in zip(self._best, records, strict=True):
+            overwrite(kept, record, better)
+        return better
+
+    def _records(self, hits: Tensor, chosen: Tensor, logits: Tensor) -> list[Tensor]:
+        error = cross_entropy(chosen, self._labels)
+        return [hits, error, self._clock, logits, *self._weights.values()]
 
     def best(self) -> Fitted:
         """The best epoch. An early epoch of a run that later diverged is no result."""
-        first, peak = float(self._losses[0]), float(torch.stack(self._losses).max())
-        finite = all(weight.isfinite().all() for weight in self._weights.values())
-        if self._best is None or not finite or not peak <= _DIVERGED_ABOVE * max(first, 1):
+        _, _, epoch, logits, *weights = self._best
+        finite = [weight.isfinite().all() for weight in self._weights.values()]
+        summary = torch.stack([self._first_loss, self._peak_loss, epoch.double(), *finite])
+        first, peak, chosen, *are_finite = summary.tolist()
+        if not (all(are_finite) and peak <= _DIVERGED_ABOVE * max(first, 1)):
             raise FitError(
                 f"the fit diverged: its loss went from {first:.3g} to {peak:.3g}. "
                 "Lower the learning rate, or scale the features down."
             )
-        (logits, weights), seconds = self._best, time.perf_counter() - self._started
-        return Fitted(logits, weights=weights, epoch=self.best_epoch, train_seconds=seconds)
+        named, seconds = (
+            dict(zip(self._weights, weights, strict=True)),
+            time.perf_counter() - self._started,
+        )
+        return Fitted(logits, weights=named, epoch=int(chosen), train_seconds=seconds)
 
 
+def overwrite(kept: Tensor, new: Tensor, when: Tensor) -> None:
+    """``kept[...] = new`` if ``when``, which the host does not wait for."""
+    if not when.is_cpu:
+        torch.where(when, new, kept, out=kept)
+    elif when:
+        kept.copy_(new)
+
+
+@replayable
 class Trainer:
     """Trains a pipeline in place. An epoch is a list of updates, each a function of the graph.
 
@@ -145,16 +173,41 @@ class Trainer:
         left, self._shared = self._shared, None
         return left[1] if left and left[0] is graph else otherwise()
 
+    def is_steady(self, graph: Graph) -> bool:
+        """Whether every epoch after the first launches the same kernels on the same tensors."""
+        if graph.nodes.device.type == "cpu" or not is_replayable(self, self.model):
+            return False
+        return self.pipeline.transformed(graph) is self.pipeline.transformed(graph)
+
+    def replayed(self, work: Work, graph: Graph) -> Work:
+        """``work``, which is some part of each epoch, as a ``Replay`` where that is safe."""
+
+        def by_itself(*inputs: Tensor) -> Sequence[Tensor]:
+            outputs, self._shared = work(*inputs), None
+            return outputs
+
+        return Replay(by_itself, graph.nodes.device) if self.is_steady(graph) else work
+
     def run(self, graph: Graph, apply: Callable[[Update, int], Tensor] | None = None) -> Fitted:
         """Train, and leave the pipeline with the weights of its best epoch.
 
         ``apply`` makes an update of some epoch, in place of the update itself.
         """
         stopping = EarlyStopping(self.view, self.pipeline.state_dict())
-        for epoch in stopping.epochs(self.settings.epochs, self.settings.patience):
-            for update in self.updates(epoch):
-                loss = apply(update, epoch) if apply else update(graph)
+
+        def judge(loss: Tensor) -> Sequence[Tensor]:
             stopping.observe(self.evaluate(graph), loss)
+            return ()
+
+        def whole_epoch() -> Sequence[Tensor]:
+            return judge([update(graph) for update in self.updates(stopping.epoch)][-1])
+
+        repeat = self.replayed(judge if apply else whole_epoch, graph)
+        for epoch in stopping.epochs(self.settings.epochs, self.settings.patience):
+            if apply:
+                repeat([apply(update, epoch) for update in self.updates(epoch)][-1])
+            else:
+                repeat()
         best = stopping.best()
         self.pipeline.load_state_dict(best.weights)
         return best

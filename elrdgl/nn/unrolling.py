@@ -4,31 +4,31 @@ The training runs as it always does, and leaves a tape of its weights. Each upda
 last first, for one Hessian-vector product. Memory holds the tape and one epoch's activations.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from itertools import islice
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from elrdgl.core.replay import Work
 from elrdgl.nn.graph import Graph
-from elrdgl.nn.optim import Reverse
 from elrdgl.nn.training import Trainer, Update
 
 
-@dataclass(frozen=True)
-class _Record:
-    """An update, with the weights and the random state before it."""
+class _Record(NamedTuple):
+    """``saved`` holds the weights before the update, and then each optimiser's state after it."""
 
     update: Update
     epoch: int
-    weights: list[Tensor]
     random_state: Tensor
-    reverses: list[Reverse]
+    saved: Sequence[Tensor]
 
 
 def _generator(device: torch.device) -> torch.Generator:
     if device.type == "cuda":
-        return torch.cuda.default_generators[device.index or 0]
+        return torch.cuda.default_generators[device.index]
     return torch.default_generator
 
 
@@ -37,11 +37,21 @@ def meta_gradient(
 ) -> tuple[Tensor, Tensor]:
     """Train on ``graph``; give ``loss`` at the epoch chosen, and its gradient in ``presence``."""
     generator, fixed, tape = _generator(presence.device), graph.detach(), []
+    passes: dict[Hashable, Work] = {}
+
+    def repeated(direction: Callable[..., Sequence[Tensor]], update: Update) -> Work:
+        if (key := (direction, update.loss, *update.optimisers)) not in passes:
+            passes[key] = trainer.replayed(partial(direction, update), fixed)
+        return passes[key]
+
+    def forward(update: Update) -> list[Tensor]:
+        before, value = [weight.detach().clone() for weight in update.parameters], update(fixed)
+        return [value, *before, *(part for each in update.optimisers for part in each.state())]
 
     def record(update: Update, epoch: int) -> Tensor:
-        before = [weight.detach().clone() for weight in update.parameters], generator.get_state()
-        value = update(fixed)
-        tape.append(_Record(update, epoch, *before, [each.reverse() for each in update.optimisers]))
+        random_state = generator.get_state()
+        value, *saved = repeated(forward, update)()
+        tape.append(_Record(update, epoch, random_state, saved))
         return value
 
     starts = trainer.start(graph)
@@ -61,20 +71,26 @@ def meta_gradient(
                 if gradient is not None:
                     adjoints[leaf] += gradient
 
+    def backward(update: Update, *saved: Tensor) -> Sequence[Tensor]:
+        weights, remaining = update.parameters, iter(saved)
+        directions: list[Tensor] = []
+        for weight in weights:
+            weight.data.copy_(next(remaining))
+        gradients = torch.autograd.grad(
+            update.loss(graph), weights, create_graph=True, materialize_grads=True
+        )
+        for optimiser in update.optimisers:
+            own = slice(len(directions), len(directions) + len(optimiser.parameters))
+            state = list(islice(remaining, optimiser.state_size))
+            pulls = [adjoints[weight] for weight in weights[own]]
+            directions += optimiser.reverse(state, gradients[own], pulls)
+        add_gradients(gradients, directions)
+        return ()
+
     add_gradients([value := loss()], [None])
     for step in reversed([step for step in tape if step.epoch <= chosen]):
-        weights = step.update.parameters
-        directions: list[Tensor] = []
-        for weight, before in zip(weights, step.weights, strict=True):
-            weight.data.copy_(before)
         generator.set_state(step.random_state)
-        gradients = torch.autograd.grad(
-            step.update.loss(graph), weights, create_graph=True, materialize_grads=True
-        )
-        for optimiser, reverse in zip(step.update.optimisers, step.reverses, strict=True):
-            own = slice(len(directions), len(directions) + len(optimiser.parameters))
-            directions += reverse(gradients[own], [adjoints[weight] for weight in weights[own]])
-        add_gradients(gradients, directions)
+        repeated(backward, step.update)(*step.saved)
     learned = [(first, adjoints[weight]) for weight, first in starts if weight in adjoints]
     add_gradients([first for first, _ in learned], [adjoint for _, adjoint in learned])
     generator.set_state(fresh_state)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from elrdgl.sparse.pattern import Layout, Pattern, pair_keys
-from elrdgl.sparse.primitives import matrix_shape, product, sampled
+from elrdgl.sparse.primitives import product, sampled
 
 
 class Operator(Protocol):
@@ -47,7 +47,7 @@ class SparseMatrix:
 
     @property
     def shape(self) -> tuple[int, int]:
-        return matrix_shape(self.pattern, self.layout)
+        return self.pattern.shape_in(self.layout)
 
     @property
     def pairs(self) -> Tensor:
@@ -80,7 +80,7 @@ class SparseMatrix:
             return self
         rows, columns, values = self.pattern.columns, self.pattern.rows, self.values
         if self.layout is Layout.SYMMETRIC:
-            off = rows != columns
+            off = (rows != columns).nonzero()[:, 0]
             rows, columns = torch.cat([rows, columns[off]]), torch.cat([columns, rows[off]])
             values = torch.cat([values, values[off]])
         rows, order = rows.sort(stable=True)
@@ -93,8 +93,9 @@ class SparseMatrix:
         return SparseMatrix(self.pattern.to(device), self.values.to(device), self.layout)
 
     def __matmul__(self, dense: Tensor) -> Tensor:
-        # Finding the zeros costs more than multiplying one column by them.
-        nonzero = self._nonzero if self.pattern.mostly_zero and dense.shape[-1] > 1 else None
+        # Finding the zeros costs more than multiplying one column by them, or any number on a GPU.
+        skips = self.pattern.mostly_zero and dense.shape[-1] > 1 and dense.is_cpu
+        nonzero = self._nonzero if skips else None
         return product(self.pattern, self.layout, self.values, dense, nonzero)
 
     @cached_property
@@ -159,7 +160,8 @@ class SparseMatrix:
         count = len(self.pattern)
         offsets = 2 * torch.arange(count + 1, device=self.values.device)
         pattern = Pattern(offsets, self.pairs.flatten(), (count, self.shape[0]))
-        return SparseMatrix(pattern, self.values.new_tensor([1, -1]).repeat(count))
+        ones = self.values.new_ones(count)
+        return SparseMatrix(pattern, torch.stack([ones, -ones], dim=1).flatten())
 
     def to_scipy(self) -> sp.csr_array:
         """The whole matrix, with both triangles of a symmetric one."""

@@ -113,8 +113,9 @@ def _each(work: Callable[[Any], None], parts: Iterable[Any], threads: int) -> No
     list(spread(work, parts))
 
 
-def _product(pattern: Pattern, layout: Layout, values: Tensor, dense: Tensor, out: Tensor) -> None:
+def _product(pattern: Pattern, layout: Layout, values: Tensor, dense: Tensor) -> Tensor:
     """Threads share the columns, since any row may add to any other."""
+    out = dense.new_zeros(pattern.shape_in(layout)[0], dense.shape[1])
     arrays = *pattern.arrays, _array(values), _array(dense), _array(out)
     width, step = dense.shape[1], _WIDEST
     threads = _threads(pattern, width) if width % _LINE == 0 else 1
@@ -125,22 +126,22 @@ def _product(pattern: Pattern, layout: Layout, values: Tensor, dense: Tensor, ou
         _product_kernel(min(step, width - first), layout, dense.dtype)(*arrays, first)
 
     _each(block, range(0, width, step), threads)
+    return out
 
 
-def product(pattern: Pattern, layout: Layout, values: Tensor, dense: Tensor, out: Tensor) -> None:
+def product(pattern: Pattern, layout: Layout, values: Tensor, dense: Tensor) -> Tensor:
     width = dense.shape[1]
     spare = -width % min(_LINE, 1 << (width - 1).bit_length())
     if spare and Layout.TRANSPOSED in layout and len(pattern) > _LONG_ROWS * pattern.shape[0]:
         # Scattering part of a register is slow enough to pay for two copies.
-        padded, wide = pad(dense, (0, spare)), out.new_zeros(len(out), width + spare)
-        _product(pattern, layout, values, padded, wide)
-        out += wide[:, :width]
-    else:
-        _product(pattern, layout, values, dense, out)
+        wide = _product(pattern, layout, values, pad(dense, (0, spare)))
+        return wide.narrow_copy(1, 0, width)
+    return _product(pattern, layout, values, dense)
 
 
-def sampled(pattern: Pattern, layout: Layout, left: Tensor, right: Tensor, out: Tensor) -> None:
+def sampled(pattern: Pattern, layout: Layout, left: Tensor, right: Tensor) -> Tensor:
     """Threads share the rows."""
+    out = left.new_zeros(len(pattern))
     offsets, width = pattern.arrays[0], left.shape[1]
     arrays = pattern.arrays, *map(_array, (left, right, out))
     threads = _threads(pattern, max(width, _LINE))
@@ -153,6 +154,7 @@ def sampled(pattern: Pattern, layout: Layout, left: Tensor, right: Tensor, out: 
             _sampled_kernel(min(_WIDEST, width - first), layout, left.dtype)(*arrays, first, rows)
 
     _each(part, pairwise([0, *inner, pattern.shape[0]]), threads)
+    return out
 
 
 @cache
@@ -250,3 +252,42 @@ def _first_entries(
     used = slice(offsets[-1])
     pattern = Pattern(torch.from_numpy(offsets), torch.from_numpy(columns[used]), shape)
     return pattern, torch.from_numpy(values[used])
+
+
+@cache
+def _median_kernel(dtype: torch.dtype) -> Kernel:
+    def medians(orders: Any, offsets: Any, rows: Any, weights: Any, found: Any) -> None:
+        for dimension, order in enumerate(orders):
+            lacking = np.full(found.shape[1], 0.5, weights.dtype)
+            for node in order:
+                for entry in range(uint64(offsets[node]), uint64(offsets[node + 1])):
+                    row = uint64(rows[entry])
+                    lacking[row] -= weights[entry]
+                    if lacking[row] <= 0:
+                        found[dimension, row], lacking[row] = node, np.inf
+
+    return _compile(medians, dtype.itemsize)
+
+
+def medians(pattern: Pattern, weights: Tensor, dense: Tensor) -> Tensor:
+    """All of ``dense`` is sorted once, not each row's part: it then adds its weights in turn."""
+    by_column, order = pattern.transposed
+    found = np.zeros((dense.shape[1], pattern.shape[0]), np.int64)
+    orders, weights = np.argsort(_array(dense.T)), weights.index_select(0, order)
+    _median_kernel(dense.dtype)(orders, *by_column.arrays, _array(weights), found)
+    return torch.from_numpy(found).T
+
+
+def budget_shift(values: Tensor, budget: float) -> Tensor:
+    """By bisection, on ever fewer of the values, which is several times as fast as a sort."""
+    low, high = 0.0, float(values.max()) if values.clamp(0, 1).sum() > budget else 0.0
+    for step in range(60):
+        if high - low <= 1e-6 * high:
+            break
+        middle = (low + high) / 2
+        if (values - middle).clamp_(0, 1).sum() <= budget:
+            high = middle
+        else:
+            low = middle
+            values = values[values > low] if step % 4 == 3 else values
+    return torch.tensor(high, dtype=torch.float64)

@@ -1,6 +1,6 @@
 """Where a sparse matrix has entries."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Flag
 from functools import cached_property
 from typing import Self
@@ -55,6 +55,11 @@ class Pattern:
     def __len__(self) -> int:
         return self.columns.shape[0]
 
+    def shape_in(self, layout: Layout) -> tuple[int, int]:
+        """That of the matrix which the entries make in ``layout``."""
+        rows, columns = self.shape
+        return (columns, rows) if layout is Layout.TRANSPOSED else (rows, columns)
+
     @cached_property
     def arrays(self) -> tuple[np.ndarray, np.ndarray]:
         """The offsets and columns of a pattern on the CPU, for its kernels."""
@@ -92,4 +97,4 @@ class Pattern:
         return Pattern(offsets, columns, (len(rows), self.shape[1])), entries
 
     def to(self, device: torch.device | str) -> "Pattern":
-        return Pattern(self.offsets.to(device), self.columns.to(device), self.shape)
+        return replace(self, offsets=self.offsets.to(device), columns=self.columns.to(device))

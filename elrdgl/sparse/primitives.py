@@ -1,8 +1,12 @@
-"""The four primitives that every model and attack is written over.
+"""The primitives that every model and attack is written over.
 
 ``product`` and ``sampled`` are each other's derivatives, so gradients of any order are exact.
 """
 
+import os
+from functools import cache
+from importlib.util import find_spec
+from shutil import which
 from types import ModuleType
 from typing import Any
 
@@ -13,21 +17,28 @@ from elrdgl.sparse import torch_kernels
 from elrdgl.sparse.pattern import Layout, Pattern
 
 
-def _kernels(*operands: Tensor) -> ModuleType:
-    first = operands[0]
-    if any(other.dtype != first.dtype for other in operands):
-        raise TypeError(f"operands differ in type: {[operand.dtype for operand in operands]}")
-    if not first.is_cpu:
+@cache
+def _cuda_kernels() -> ModuleType:
+    """Triton comes with torch's builds for Linux. It needs a C compiler, and a GPU since Ampere."""
+    compiler = os.environ.get("CC") or which("gcc") or which("clang")
+    if not (find_spec("triton") and compiler and torch.cuda.get_device_capability() >= (8, 0)):
         return torch_kernels
+    from elrdgl.sparse import triton_kernels
+
+    return triton_kernels
+
+
+def _kernels(first: Tensor, *others: Tensor) -> ModuleType:
+    if any(other.dtype != first.dtype for other in others):
+        raise TypeError(f"operands differ in type: {[each.dtype for each in (first, *others)]}")
+    if any(other.is_cpu != first.is_cpu for other in others):
+        raise RuntimeError("operands differ in device; move all to one")
+    if not first.is_cpu:
+        return _cuda_kernels() if first.is_cuda else torch_kernels
     # Imported late: a process that only reads stored results never needs Numba.
     from elrdgl.sparse import numba_kernels
 
     return numba_kernels
-
-
-def matrix_shape(pattern: Pattern, layout: Layout) -> tuple[int, int]:
-    rows, columns = pattern.shape
-    return (columns, rows) if layout is Layout.TRANSPOSED else (rows, columns)
 
 
 class _ValuesGradient(torch.autograd.Function):
@@ -40,7 +51,7 @@ class _ValuesGradient(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, values: Tensor, operands: tuple[Pattern, Layout, Tensor]) -> Tensor:
         pattern, layout, dense = ctx.operands = operands
-        return values.new_zeros(()).expand(matrix_shape(pattern, layout)[0], dense.shape[1])
+        return values.new_zeros(()).expand(pattern.shape_in(layout)[0], dense.shape[1])
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:
@@ -51,10 +62,8 @@ class _ValuesGradient(torch.autograd.Function):
 def _multiply(
     dense: Tensor, pattern: Pattern, layout: Layout, values: Tensor, nonzero: Any
 ) -> Tensor:
-    out = dense.new_zeros(matrix_shape(pattern, layout)[0], dense.shape[1])
     pattern, values = nonzero or (pattern, values)
-    _kernels(values, dense).product(pattern, layout, values, dense, out)
-    return out
+    return _kernels(values, dense).product(pattern, layout, values, dense)
 
 
 class _Product(torch.autograd.Function):
@@ -76,15 +85,13 @@ class _Product(torch.autograd.Function):
 class _Sampled(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, pattern: Pattern, layout: Layout, left: Tensor, right: Tensor) -> Any:
-        rows, columns = matrix_shape(pattern, layout)
+        rows, columns = pattern.shape_in(layout)
         if left.shape != (rows, right.shape[1]) or right.shape != (columns, left.shape[1]):
             shapes = f"{tuple(left.shape)} and {tuple(right.shape)}"
             raise ValueError(f"{shapes} are not factors of a {rows} x {columns} matrix")
         ctx.where = pattern, layout
         ctx.save_for_backward(left, right)
-        out = left.new_zeros(len(pattern))
-        _kernels(left, right).sampled(pattern, layout, left, right, out)
-        return out
+        return _kernels(left, right).sampled(pattern, layout, left, right)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:
@@ -108,8 +115,8 @@ def product(
 
     ``nonzero`` is M without its stored zeros, which have a gradient but add nothing.
     """
-    rows, columns = matrix_shape(pattern, layout)
-    # The CPU kernels do not check their bounds.
+    rows, columns = pattern.shape_in(layout)
+    # The kernels do not check their bounds.
     if dense.ndim != 2 or dense.shape[0] != columns or values.shape != pattern.columns.shape:
         raise ValueError(f"cannot multiply a {rows} x {columns} matrix by {tuple(dense.shape)}")
     if not (torch.is_grad_enabled() and (values.requires_grad or dense.requires_grad)):
@@ -149,3 +156,19 @@ def scan(
 def compact(pattern: Pattern, values: Tensor, floor: float) -> tuple[Pattern, Tensor]:
     """The entries whose value (nnz,) is at or above ``floor``. Not differentiable."""
     return _kernels(values).compact(pattern, values.detach(), floor)
+
+
+def medians(pattern: Pattern, weights: Tensor, dense: Tensor) -> Tensor:
+    """Which row of ``dense`` (m, k) holds each weighted median, (n, k). Not differentiable.
+
+    The n rows of ``pattern`` are equally long, and the ``weights`` (nnz,) of each sum to 1.
+    """
+    return _kernels(weights, dense).medians(pattern, weights.detach(), dense.detach())
+
+
+def budget_shift(values: Tensor, budget: float) -> Tensor:
+    """The least mu >= 0 with ``sum(clip(values - mu, 0, 1)) <= budget``, in double precision.
+
+    ``clip(values - mu, 0, 1)`` is then the nearest point to ``values`` (k,) within the budget.
+    """
+    return _kernels(values).budget_shift(values, budget)

@@ -10,7 +10,8 @@ from attacks.sampling import sample_pairs
 from elrdgl.adversary.all_pairs import AllPairs
 from elrdgl.adversary.ascent import ascend, certain
 from elrdgl.adversary.blocks import OneBlock
-from elrdgl.adversary.budget import Budget, budget_shift
+from elrdgl.adversary.budget import Budget
+from elrdgl.sparse.primitives import budget_shift
 from tests.helpers import as_graph, dense_normalised, generator, random_graph
 
 
@@ -42,14 +43,6 @@ def test_pgd_steps_equal_dense_ones(seed, budget, rate, edge_by_edge):
         upper = (moved - budget_shift(moved.flatten(), budget)).clamp(0, 1)
         assert_close(flips.to_dense().triu(), upper, atol=2e-3, rtol=0)
         upper = flips.to_dense().triu()
-
-
-@given(st.lists(st.floats(-5, 5), max_size=50), st.integers(1, 20))
-def test_the_shift_is_the_least_that_meets_the_budget(values, budget):
-    values = torch.tensor(values, dtype=torch.float64)
-    shift = budget_shift(values, budget)
-    assert (values - shift).clamp(0, 1).sum() <= budget
-    assert shift == 0 or (values - shift + 1e-4).clamp(0, 1).sum() > budget
 
 
 @pytest.mark.parametrize(("mode", "sign"), [("add", 1), ("remove", -1)])

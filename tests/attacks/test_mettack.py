@@ -23,9 +23,9 @@ def setting(dataset, attack, seed=0):
         0.3 * torch.randn(size, generator=source).double() for size in ((40, 16), (16, 3))
     )
     labels = view.self_labels(torch.rand(120, 3, generator=source))
-    gradient = attack.meta_gradient(
-        view, edges, features, attack.targets(view, labels).double(), start
-    )
+    targets = attack.targets(view, labels).double()
+    descent = attack.descent(view, targets)
+    gradient = attack.meta_gradient(view, edges, features, targets, start, descent)
     return view, edges, features, start, labels, gradient
 
 
@@ -86,10 +86,8 @@ def test_the_chosen_flips_are_the_best_allowed_ones(small, seed, degree_test, mo
         after[pair] += -1 if weights[tuple(pair)] else 1
         if after[pair].min() < 1 or (degree_test and degree_ratio(degrees, after) >= cutoff):
             continue
-        assert (
-            sorted(best_flip(gradient, edges, done, DegreeTest(degrees) if degree_test else None))
-            == pair
-        )
+        test = DegreeTest(degrees) if degree_test else None
+        assert sorted(best_flip(gradient, edges, done, test).tolist()) == pair
         done = torch.cat([done, torch.tensor([pair])])
         if len(done) == 40:
             break

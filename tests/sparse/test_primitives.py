@@ -10,7 +10,7 @@ from elrdgl.sparse import numba_kernels, torch_kernels
 from elrdgl.sparse.matrix import SparseMatrix
 from elrdgl.sparse.pattern import Layout, Pattern
 from elrdgl.sparse.primitives import product, sampled, scan
-from tests.helpers import generator, random_graph
+from tests.helpers import generator, needs_cuda, random_graph
 
 both_kernels = pytest.mark.parametrize("kernels", [numba_kernels, torch_kernels])
 seeds, sizes = st.integers(0, 1000), st.integers(1, 90)
@@ -35,13 +35,12 @@ def test_product_and_sampled_match_dense(kernels, layout, rows, columns, width, 
     left, right = (
         torch.randn(size, width, generator=generator(seed + size)) for size in matrix.shape
     )
-    out = torch.zeros_like(left)
-    kernels.product(matrix.pattern, layout, matrix.values, right, out)
+    out = kernels.product(matrix.pattern, layout, matrix.values, right)
     assert_close(out, matrix.to_dense() @ right, atol=1e-4, rtol=1e-4)
 
-    values, out = matrix.values.clone().requires_grad_(), torch.zeros_like(matrix.values)
+    values = matrix.values.clone().requires_grad_()
     (matrix.with_values(values).to_dense() * (left @ right.T)).sum().backward()
-    kernels.sampled(matrix.pattern, layout, left, right, out)
+    out = kernels.sampled(matrix.pattern, layout, left, right)
     assert_close(out, values.grad, atol=1e-4, rtol=1e-4)
 
 
@@ -108,7 +107,40 @@ def test_wrong_operands_never_reach_a_kernel():
         matrix @ torch.ones(5, 2)
 
 
-def test_same_product_on_each_device(device):
-    matrix = random_graph(30)
-    dense = torch.randn(30, 3, generator=generator(), dtype=torch.float64)
-    assert_close((matrix.to(device) @ dense.to(device)).cpu(), matrix.to_dense() @ dense)
+@both_kernels
+@given(st.integers(1, 30), st.integers(1, 9), seeds)
+def test_a_median_is_where_the_weights_reach_a_half(kernels, size, count, seed):
+    source = generator(seed)
+    columns = torch.rand(size, 12, generator=source).argsort()[:, :count]
+    weights = torch.rand(size, count, generator=source).double().softmax(1)
+    dense = torch.randn(12, 3, generator=source).double()
+    pattern = Pattern(count * torch.arange(size + 1), columns.flatten(), (size, 12))
+    medians = dense.gather(0, kernels.medians(pattern, weights.flatten(), dense))[:, None]
+    below, up_to = dense[columns] < medians, dense[columns] <= medians
+    assert ((weights[..., None] * below).sum(1) < 0.5).all()
+    assert ((weights[..., None] * up_to).sum(1) >= 0.5).all()
+
+
+@both_kernels
+@given(st.lists(st.floats(-5, 5) | st.sampled_from([0, 1, 2.5]), max_size=50), st.integers(1, 20))
+def test_the_shift_is_the_least_that_meets_the_budget(kernels, values, budget):
+    values = torch.tensor(values, dtype=torch.float64)
+    shift = kernels.budget_shift(values, budget)
+    assert (values - shift).clamp(0, 1).sum() <= budget + 1e-9
+    assert shift == 0 or (values - shift + 1e-4).clamp(0, 1).sum() > budget - 1e-9
+
+
+@needs_cuda
+@pytest.mark.parametrize("layout", [Layout.PLAIN, Layout.TRANSPOSED, Layout.SYMMETRIC])
+@given(sizes, sizes, st.sampled_from([1, 3, 16, 67]), seeds, st.sampled_from([0, 0.1, 0.9]))
+def test_cudas_kernels_match_the_plain_ones(layout, rows, columns, width, seed, density):
+    matrix = random_matrix(rows, columns, layout, seed, density)
+    left, right = (torch.randn(width, size, generator=generator(seed)).T for size in matrix.shape)
+    there = matrix.to("cuda")
+    assert_close(
+        (there @ right.cuda(), sampled(there.pattern, layout, left.cuda(), right.cuda())),
+        (matrix.to_dense() @ right, torch_kernels.sampled(matrix.pattern, layout, left, right)),
+        atol=1e-4,
+        rtol=1e-4,
+        check_device=False,
+    )

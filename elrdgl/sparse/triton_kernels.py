@@ -1,0 +1,101 @@
+"""The primitives for CUDA, in one launch each. ``torch_kernels`` has the same and defines them.
+
+No sum is made by atomic additions, so every result repeats to the last bit.
+"""
+
+from typing import Any
+
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from elrdgl.sparse.pattern import Layout, Pattern
+from elrdgl.sparse.torch_kernels import budget_shift, compact, medians, scan
+
+__all__ = ["budget_shift", "compact", "medians", "product", "sampled", "scan"]
+
+_TILE = 1024  # entries times columns
+
+
+def _columns_at_once(width: int) -> int:
+    """Each value is compiled by itself, so there are few."""
+    return 8 if width <= 16 else 32
+
+
+@triton.jit(do_not_specialize=["width", "gathers", "mirrors"])
+def _product(  # type: ignore[no-untyped-def]
+    offsets, columns, mirror_offsets, mirror_columns, mirror_places, values, dense, out,
+    width, gathers, mirrors, ENTRIES: tl.constexpr, COLUMNS: tl.constexpr,
+):  # fmt: skip
+    """Some columns of one row of the result, from that row of the pattern and of its transpose."""
+    row = tl.program_id(0).to(tl.int64)
+    lanes = tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)
+    inside = lanes < width
+    total = tl.zeros((ENTRIES, COLUMNS), out.dtype.element_ty)
+    if gathers != 0:
+        start, end = tl.load(offsets + row), tl.load(offsets + row + 1)
+        while start < end:
+            entries = start + tl.arange(0, ENTRIES)
+            used = entries < end
+            there, weights = tl.load(columns + entries, used, 0), tl.load(values + entries, used, 0)
+            wanted = used[:, None] & inside[None, :]
+            total += weights[:, None] * tl.load(dense + there[:, None] * width + lanes, wanted, 0)
+            start += ENTRIES
+    if mirrors != 0:
+        start, end = tl.load(mirror_offsets + row), tl.load(mirror_offsets + row + 1)
+        while start < end:
+            entries = start + tl.arange(0, ENTRIES)
+            used = entries < end
+            there = tl.load(mirror_columns + entries, used, 0)
+            weights = tl.load(values + tl.load(mirror_places + entries, used, 0), used, 0)
+            # An entry on the diagonal counts once.
+            wanted = (used & ((there != row) | (gathers == 0)))[:, None] & inside[None, :]
+            total += weights[:, None] * tl.load(dense + there[:, None] * width + lanes, wanted, 0)
+            start += ENTRIES
+    tl.store(out + row * width + lanes, tl.sum(total, 0), inside)
+
+
+def product(pattern: Pattern, layout: Layout, values: Tensor, dense: Tensor) -> Tensor:
+    width, gathers, mirrors = dense.shape[1], Layout.PLAIN in layout, Layout.TRANSPOSED in layout
+    out = dense.new_empty(pattern.shape_in(layout)[0], width)
+    if not (len(pattern) and out.numel()):
+        return out.zero_()
+    mirror, places = pattern.transposed if mirrors else (pattern, pattern.columns)
+    step = _columns_at_once(width)
+    where = pattern.offsets, pattern.columns, mirror.offsets, mirror.columns, places
+    operands = (tensor.contiguous() for tensor in (*where, values, dense))
+    options: Any = width, int(gathers), int(mirrors), _TILE // 32, step
+    _product[len(out), -(-width // step)](*operands, out, *options, num_warps=2)
+    return out
+
+
+@triton.jit(do_not_specialize=["count", "width", "plain", "mirrored"])
+def _sampled(  # type: ignore[no-untyped-def]
+    rows, columns, left, right, out,
+    count, width, plain, mirrored, ENTRIES: tl.constexpr, COLUMNS: tl.constexpr,
+):  # fmt: skip
+    entries = tl.program_id(0).to(tl.int64) * ENTRIES + tl.arange(0, ENTRIES)
+    used = entries < count
+    row, column = tl.load(rows + entries, used, 0), tl.load(columns + entries, used, 0)
+    total = tl.zeros((ENTRIES, COLUMNS), out.dtype.element_ty)
+    for first in range(0, width, COLUMNS):
+        lanes = first + tl.arange(0, COLUMNS)
+        here, there = row[:, None] * width + lanes, column[:, None] * width + lanes
+        wanted = used[:, None] & (lanes < width)[None, :]
+        if plain != 0:
+            total += tl.load(left + here, wanted, 0) * tl.load(right + there, wanted, 0)
+        if mirrored != 0:
+            wanted &= ((row != column) | (plain == 0))[:, None]
+            total += tl.load(left + there, wanted, 0) * tl.load(right + here, wanted, 0)
+    tl.store(out + entries, tl.sum(total, 1), used)
+
+
+def sampled(pattern: Pattern, layout: Layout, left: Tensor, right: Tensor) -> Tensor:
+    count, width = len(pattern), left.shape[1]
+    out, step = left.new_empty(count), _columns_at_once(width)
+    if not (count and width):
+        return out.zero_()
+    operands = (tensor.contiguous() for tensor in (pattern.rows, pattern.columns, left, right))
+    acts = int(Layout.PLAIN in layout), int(Layout.TRANSPOSED in layout)
+    _sampled[(-(-count * step // _TILE),)](*operands, out, count, width, *acts, _TILE // step, step)
+    return out
