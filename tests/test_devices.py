@@ -58,7 +58,7 @@ def brief_fits(monkeypatch):
     )
 
 
-def test_the_simulation_keeps_cudas_rules():
+def test_the_simulation_keeps_the_rules_of_a_gpu():
     with simulated_device() as simulation:
         here, there = torch.ones(3), torch.arange(3.0, device=DEVICE)
         for fault in (
@@ -147,7 +147,7 @@ def test_replays_leave_a_meta_gradient_as_it_is(small, name, gpu, monkeypatch):
 
 @needs_cuda
 @pytest.mark.parametrize("name", DEFENSES)
-def test_replays_leave_a_fit_as_it_is(small, name, monkeypatch):
+def test_replays_leave_a_fit_on_cuda_as_it_is(small, name, monkeypatch):
     replayed = brief_defense(name, 30).fit(small, device="cuda")
     monkeypatch.setattr("elrdgl.core.replay._can_capture", lambda device: False)
     plain = brief_defense(name, 30).fit(small, device="cuda")
@@ -157,7 +157,7 @@ def test_replays_leave_a_fit_as_it_is(small, name, monkeypatch):
 @needs_cuda
 @pytest.mark.parametrize("mode", ["evasion", "poisoning"])
 @pytest.mark.parametrize("name", READ_EDGES)
-def test_the_worst_case_repeats_for_each_defense(small, name, mode):
+def test_the_worst_case_on_cuda_repeats_for_each_defense(small, name, mode):
     attack = elrdgl.get_attack("worst_case", victim=brief_defense(name, 8), mode=mode, effort=0.02)
     first, second = (attack.perturb(small, 0.1, device="cuda") for _ in range(2))
     assert len(first)

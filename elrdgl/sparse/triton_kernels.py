@@ -78,7 +78,8 @@ def _sampled(  # type: ignore[no-untyped-def]
     used = entries < count
     row, column = tl.load(rows + entries, used, 0), tl.load(columns + entries, used, 0)
     total = tl.zeros((ENTRIES, COLUMNS), out.dtype.element_ty)
-    for first in range(0, width, COLUMNS):
+    first = 0
+    while first < width:
         lanes = first + tl.arange(0, COLUMNS)
         here, there = row[:, None] * width + lanes, column[:, None] * width + lanes
         wanted = used[:, None] & (lanes < width)[None, :]
@@ -87,6 +88,7 @@ def _sampled(  # type: ignore[no-untyped-def]
         if mirrored != 0:
             wanted &= ((row != column) | (plain == 0))[:, None]
             total += tl.load(left + there, wanted, 0) * tl.load(right + here, wanted, 0)
+        first += COLUMNS
     tl.store(out + entries, tl.sum(total, 1), used)
 
 
