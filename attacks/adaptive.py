@@ -34,6 +34,8 @@ class Adaptive(BlockAttack):
         meta: when poisoning, go through a new training at each step.
         epochs: of that training; by default as many as the victim needs to be nearly trained.
         lr: the most that the gradient moves a probability in a step: 0.8, or 0.2 through training.
+        loss: what the attack raises on the attacked nodes.
+        steps: of gradient ascent, before ``effort`` multiplies them.
     """
 
     least_block = 30_000
@@ -88,6 +90,10 @@ class MetaPGD(BlockAttack):
 
     Attributes:
         epochs: of each training; by default as many as the victim needs to be nearly trained.
+        loss: what the attack raises on the attacked nodes.
+        steps: of gradient ascent, before ``effort`` multiplies them.
+        lr: the length of the first step, for each flip of the budget.
+        draws: the sets of whole flips that are sampled at the end.
     """
 
     least_block = 50_000

@@ -17,6 +17,9 @@ class DICE(Attack):
 
     A hidden label is taken from a surrogate's prediction. Each flip is a removal with probability
     ``removal_share``, for as long as both kinds have candidates.
+
+    Attributes:
+        removal_share: the probability that a flip removes an edge.
     """
 
     removal_share: Share = 0.5

@@ -13,7 +13,11 @@ from elrdgl.core.settings import Count
 
 @dataclass(frozen=True, kw_only=True)
 class Evolutionary(GlobalAttack):
-    """Mutation and selection of a set of flips, by the victim's predictions alone."""
+    """Mutation and selection of a set of flips, by the victim's predictions alone.
+
+    Attributes:
+        steps: the generations, before ``effort`` multiplies them.
+    """
 
     needs_gradient = False
 

@@ -38,6 +38,9 @@ class IntegratedGradients(TargetByTarget):
     An edge is scored along the straight path from the empty graph to A, and a missing edge along
     that from the complete graph, each at ``steps`` points. For a model that works edge by edge,
     only the target's own pairs are complete.
+
+    Attributes:
+        steps: the points on a path at which the gradient is taken.
     """
 
     steps: Count = 20

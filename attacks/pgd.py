@@ -47,6 +47,11 @@ class PGD(GlobalAttack):
     """Projected gradient ascent on the flip probabilities of all pairs (Xu et al., 2019).
 
     The model is fixed, and step t has length ``lr / sqrt(t)``.
+
+    Attributes:
+        loss: what the attack raises on the attacked nodes.
+        steps: of gradient ascent, before ``effort`` multiplies them.
+        lr: the length of the first step.
     """
 
     poisons_through_gcn = True

@@ -30,6 +30,8 @@ class PRBCD(BlockAttack):
 
     Attributes:
         loss: by default the probability margin for evasion, and the tanh margin for poisoning.
+        steps: of gradient ascent, before ``effort`` multiplies them.
+        lr: the factor on a step's length.
     """
 
     poisons_through_gcn = True
@@ -58,6 +60,10 @@ class GRBCD(BlockAttack):
     """Greedy flips of the steepest pairs in a fresh random block at each step (Geisler et al., 2021).
 
     The budget is spread evenly over the steps, and no flip is undone.
+
+    Attributes:
+        loss: what the attack raises on the attacked nodes.
+        steps: the rounds of flips, before ``effort`` multiplies them.
     """
 
     loss: Loss = "masked_cross_entropy"

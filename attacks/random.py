@@ -13,7 +13,11 @@ from elrdgl.core.view import View
 
 @dataclass(frozen=True, kw_only=True)
 class Random(Attack):
-    """Uniformly random edges are added, or removed; ``flip`` draws from all pairs of nodes."""
+    """Uniformly random edges are added, or removed; ``flip`` draws from all pairs of nodes.
+
+    Attributes:
+        mode: whether to add edges, remove them, or flip any pair.
+    """
 
     mode: Literal["add", "remove", "flip"] = "add"
 

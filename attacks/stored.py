@@ -96,6 +96,10 @@ class FromFile(_StoredAttack):
     """A poisoned adjacency matrix in an .npz file; ``path`` may hold {dataset} and {budget}.
 
     With ``targets``, a list of test nodes, a budget is a number of flips per target.
+
+    Attributes:
+        path: the file, which may hold {dataset} and {budget}.
+        targets: the test nodes to score, if the attack was a targeted one.
     """
 
     path: FilePath = Path("{dataset}_adj_{budget}.npz")

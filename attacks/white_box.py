@@ -157,7 +157,11 @@ NO_GRADIENT = "The model has no usable gradient in its edges, so it was attacked
 
 @dataclass(frozen=True, kw_only=True)
 class BlockAttack(GlobalAttack):
-    """By default a block has 20 pairs per flip, and at least ``least_block`` if there are so many."""
+    """By default a block has 20 pairs per flip, and at least ``least_block`` if there are so many.
+
+    Attributes:
+        block_size: the pairs that one step looks at; by default 20 for each flip, or more.
+    """
 
     least_block: ClassVar[int] = 100_000
 

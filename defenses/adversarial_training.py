@@ -60,6 +60,10 @@ class AdversarialTraining(GCNDefense):
 
     Each epoch takes ``attack_steps`` of PGD, from where the last epoch left off, and one of Adam.
     The loss covers all nodes; a plain GCN labels those outside the training set.
+
+    Attributes:
+        budget: the flips that it trains against, as a share of the edges.
+        attack_steps, attack_lr: PGD's steps in each epoch, and the length of the first.
     """
 
     budget: Share = 0.05

@@ -40,6 +40,13 @@ class APPNP(GradientDefense):
 
     H (nodes, classes) is a perceptron's logits, and A the normalised adjacency matrix. In training,
     each step drops a fresh share ``edge_dropout`` of A's entries.
+
+    Attributes:
+        hidden: the width of the hidden layer.
+        dropout: the share of a layer's inputs that training drops.
+        edge_dropout: the share of A's entries that a step drops in training.
+        teleport: the weight of a node's own logits in each step.
+        steps: of propagation.
     """
 
     hidden: Count = 64

@@ -69,6 +69,10 @@ class EdgeFree(ModelDefense):
 
     Each node's low-rank TF-IDF embedding is mixed with those of its nearest ``neighbours`` in it.
     Logistic regressions, self-trained or not, and an MLP then vote by their validation accuracy.
+
+    Attributes:
+        rank: the dimensions of the embedding.
+        neighbours: how many of the nearest nodes in it are mixed in.
     """
 
     uses_edges = False

@@ -67,7 +67,15 @@ class ElasticModel(Model):
 
 @dataclass(frozen=True, kw_only=True)
 class ElasticGNN(GradientDefense):
-    """An MLP whose logits are smoothed by ``steps`` of elastic message passing (Liu et al., 2021)."""
+    """An MLP whose logits are smoothed by ``steps`` of elastic message passing (Liu et al., 2021).
+
+    Attributes:
+        hidden: the width of the hidden layer.
+        dropout: the share of a layer's inputs that training drops.
+        lambda_1, lambda_2: the weights of the l21 and of the quadratic penalty on differences
+            across edges.
+        steps: of message passing.
+    """
 
     hidden: Count = 64
     dropout: BelowOne = 0.5

@@ -117,7 +117,16 @@ class DeepGCN(Model):
 
 @dataclass(frozen=True, kw_only=True)
 class GARNET(GradientDefense):
-    """A GCN of three layers on the graph of ``SpectralNeighbours`` (Deng et al., 2022)."""
+    """A GCN of three layers on the graph of ``SpectralNeighbours`` (Deng et al., 2022).
+
+    Attributes:
+        rank: the eigenvectors that embed the nodes; by default 50, or fewer on a small graph.
+        neighbours: how many of the nearest nodes each is joined to.
+        threshold: the weight that such an edge must exceed to stay.
+        use_features: whether the features are part of the embedding.
+        hidden: the width of the hidden layers.
+        dropout: the share of a layer's inputs that training drops.
+    """
 
     rank: Count | None = None
     neighbours: Count = 30

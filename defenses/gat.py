@@ -66,6 +66,11 @@ class GAT(GradientDefense):
     """Two layers of attention over each node's neighbours (Veličković et al., 2018).
 
     ``hidden`` is per head. Dropout acts on inputs and attention. Edge weights are not used.
+
+    Attributes:
+        hidden: the width of each head.
+        heads: the attention heads of the first layer.
+        dropout: the share of inputs and of attention weights that training drops.
     """
 
     hidden: Count = 8

@@ -31,7 +31,12 @@ def _similarities(graph: Graph) -> Tensor:
 
 @dataclass(frozen=True, kw_only=True)
 class JaccardFilter(Transform):
-    """Removes edges whose ends have a Jaccard similarity below ``threshold`` in ``ndata[field]``."""
+    """Removes edges whose ends have a Jaccard similarity below ``threshold`` in ``ndata[field]``.
+
+    Attributes:
+        threshold: the least similarity at which an edge stays.
+        field: the key of the features in a DGL graph's ``ndata``.
+    """
 
     threshold: Share = 0.01
     field: str = FEATURES
@@ -61,7 +66,11 @@ class JaccardFilter(Transform):
 
 @dataclass(frozen=True, kw_only=True)
 class GCNJaccard(GCNDefense):
-    """A GCN on the edges whose ends share enough of their features (Wu et al., 2019)."""
+    """A GCN on the edges whose ends share enough of their features (Wu et al., 2019).
+
+    Attributes:
+        threshold: the least Jaccard similarity of features at which an edge stays.
+    """
 
     needs_features = True
 

@@ -55,6 +55,11 @@ class TruncatedSVD(Transform):
 
     For a graph that must list its edges, entries below ``min_weight`` in magnitude are left out.
     Unlike ELR-GNN's estimate, this keeps the sign of each eigenvalue.
+
+    Attributes:
+        rank: the singular values that are kept; by default 50, or fewer on a small graph.
+        min_weight: the least magnitude of an entry that is listed as an edge.
+        max_edges: refuse to list more edges than this.
     """
 
     rank: Count | None = None
@@ -85,6 +90,9 @@ class GCNSVD(GCNDefense):
     """A GCN on the truncated SVD of the graph (Entezari et al., 2020).
 
     It uses every entry of ``U_k S_k V_k^T + I``, unclipped, through the factors alone.
+
+    Attributes:
+        rank: the singular values that are kept; by default 50, or fewer on a small graph.
     """
 
     rank: Count | None = None

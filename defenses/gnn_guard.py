@@ -95,6 +95,9 @@ class GNNGuard(GCNDefense):
 
     An edge below ``threshold`` is pruned. The second layer's weights are a learned mix of its own
     and the first's. Edge weights are not used.
+
+    Attributes:
+        threshold: the least cosine at which an edge stays.
     """
 
     needs_features = True

@@ -51,6 +51,10 @@ class AdversarialGPRGNN(GradientDefense):
         budget, degree_limit: the flips, as shares of all edges and of each node's degree.
         block_size: the pairs that a step of the attack looks at; by default 20 for each flip.
         warm_up: plain epochs before the first attack.
+        hidden: the width of the hidden layer.
+        dropout: the share of a layer's inputs that training drops.
+        steps: of propagation, each with a learned weight.
+        attack_steps, attack_lr: the attack's steps in each epoch, and their rate.
     """
 
     hidden: Count = 64

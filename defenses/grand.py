@@ -75,6 +75,12 @@ class GRAND(GradientDefense):
         input_dropout: on the propagated features, which are then made densely: far slower.
         lr: that of Mujkanovic et al. At the paper's 0.01, the first epochs, which are all that a
             poisoning attack goes through, leave the model far from trained.
+        hidden: the width of the hidden layer.
+        dropout, node_dropout: the share of hidden states, and of whole nodes, that training drops.
+        steps: the highest power of A.
+        samples: the draws in each epoch.
+        consistency: the weight of their disagreement in the loss.
+        temperature: below 1, it sharpens their mean prediction.
     """
 
     normalise: bool = True

@@ -96,6 +96,11 @@ class ProGNN(GCNDefense):
     Attributes:
         nuclear_every: above 1, an approximation: that step comes this rarely, and this many times
             as long.
+        alpha, beta: the weights of sparsity, ``||S||_1``, and of low rank, ``||S||_*``.
+        gamma: the weight of the GCN's loss.
+        lambda_smooth: the weight of the features' smoothness over S.
+        structure_lr: the learning rate of S.
+        gcn_steps: the GCN's steps for each step on S.
     """
 
     alpha: NonNegative = 5e-4

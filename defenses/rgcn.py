@@ -60,6 +60,13 @@ class RGCN(GradientDefense):
 
     With ``a = exp(-gamma V)``, a layer propagates means as ``D^-1/2 A D^-1/2 (M a)`` and variances
     as ``D^-1 A D^-1 (V a^2)``. Training samples the output; prediction takes its mean.
+
+    Attributes:
+        hidden: the width of the hidden layer.
+        dropout: the share of a layer's inputs that training drops.
+        gamma: how fast attention falls with a neighbour's variance.
+        beta_kl: the weight of the first layer's divergence from a standard normal.
+        beta_l2: the weight of the penalty on the first layer's weights.
     """
 
     hidden: Count = 32

@@ -49,6 +49,13 @@ class RUNG(GradientDefense):
     ``F = ((W * A_hat) F + fidelity F0) / (rowsum(W * A) / d + fidelity)``. An edge weighs
     ``W = max(0, 1 / 2y - 1 / 2 gamma)``, where ``y = |f_i / sqrt(d_i) - f_j / sqrt(d_j)|``.
     Training takes W as given; an attack goes through it.
+
+    Attributes:
+        hidden: the width of the hidden layer.
+        dropout: the share of a layer's inputs that training drops.
+        gamma: the difference across an edge at which its weight reaches 0.
+        fidelity: the weight of a node's own logits in each step.
+        steps: of reweighting.
     """
 
     hidden: Count = 64

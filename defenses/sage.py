@@ -52,6 +52,10 @@ class SAGE(GradientDefense):
     """Two layers of the mean aggregator, and a linear classifier (Hamilton et al., 2017).
 
     The mean is over all neighbours, not a sample of them. Edge weights are not used.
+
+    Attributes:
+        hidden: the width of both layers.
+        dropout: the share of a layer's inputs that training drops.
     """
 
     hidden: Count = 64

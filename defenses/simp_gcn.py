@@ -123,6 +123,15 @@ class SimPGCN(GradientDefense):
     A layer is ``(s A + (1 - s) A_f + gamma K) H W``, with s and K (nodes,) learned from H. A linear
     head on ``|h_i - h_j|`` must also predict the feature similarity of chosen pairs. The bias of s
     starts at ``gate_bias``: below 0, a node starts out trusting its features more than its edges.
+
+    Attributes:
+        hidden: the width of the hidden layer.
+        dropout: the share of a layer's inputs that training drops.
+        lambda_ssl: the weight of the loss on feature similarities.
+        gamma: the weight of the learned self-loops, K.
+        gate_bias: the first bias of s; below 0 favours the features' graph.
+        neighbours: of each node in the features' graph, A_f.
+        extremes: the most and the least similar nodes, so many each, that a node is paired with.
     """
 
     hidden: Count = 16

@@ -97,6 +97,13 @@ class SoftMedian(GradientDefense):
     Each node has its top ``neighbours`` by personalised PageRank, of weights a. A layer's mean of
     their k-dimensional states x weighs each by ``a exp(-|x - m| / (temperature sqrt(k)))``, where m
     is their weighted median in each dimension.
+
+    Attributes:
+        hidden: the width of the hidden layer.
+        dropout: the share of a layer's inputs that training drops.
+        teleport: PageRank's probability of a return to the start.
+        neighbours: how many of the highest PageRank each node keeps.
+        temperature: low gives the median's nearest state, and high the mean.
     """
 
     hidden: Count = 64

@@ -42,6 +42,9 @@ class Mettack(GreedyAttack):
         approximate: sum dL/dA along the training run, and do not differentiate through it.
         lr: of the inner training; by default 0.1, or 0.01 for the approximation's Adam.
         redraw: draw new initial weights for each flip, rather than once.
+        degree_test: allow only flips that keep the degrees' power law, by Nettack's likelihood
+            test.
+        hidden, steps, momentum: the width, the steps and the momentum of the inner training.
     """
 
     variant: Literal["self", "train", "both"] = "self"

@@ -36,6 +36,7 @@ class Nettack(TargetByTarget):
     Attributes:
         influencers: 0 attacks the target itself; otherwise this many random neighbours attack.
         structure, features: whether to flip edges, and binary features.
+        degree_test: allow only flips that keep the degrees' power law, by a likelihood test.
     """
 
     influencers: Whole = 0

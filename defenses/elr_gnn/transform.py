@@ -25,6 +25,12 @@ class LowRankEstimate(Transform):
 
     With ``normalise``, self-loops are added and equation 6 is applied, which suits
     ``GraphConv(norm="none")``.
+
+    Attributes:
+        rank: d, the singular values that are kept; by default 64, or fewer on a small graph.
+        epsilon: the least entry that survives pruning.
+        normalise: whether to add self-loops and normalise.
+        max_edges: fail if more pairs than this survive.
     """
 
     rank: Count | None = None

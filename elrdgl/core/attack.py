@@ -419,6 +419,9 @@ class TargetedAttack(Attack):
 
     A budget is a number of flips per target. ``targets`` is a list of node ids, or else the test
     nodes of degree above ``min_degree``.
+
+    Attributes:
+        min_degree: the degree that a test node must exceed to be a default target.
     """
 
     targets: str | tuple[str | int, ...] = "degree"

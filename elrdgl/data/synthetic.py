@@ -22,6 +22,8 @@ class Synthetic(Settings):
         degree: the mean, before repeated edges are merged.
         homophily: the share of edges that are drawn inside a class; the rest go anywhere.
         signal: the share of a node's words that are drawn from those of its class.
+        nodes, classes, features: how many of each. The classes are of equal size.
+        seed: of all its randomness.
     """
 
     nodes: Annotated[int, Field(ge=10, le=MAX_NODES)] = 800

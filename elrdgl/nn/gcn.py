@@ -48,6 +48,13 @@ class GCNModel(Model):
 
 @dataclass(frozen=True, kw_only=True)
 class GCNDefense(GradientDefense):
+    """The settings of a defense that ends in a GCN.
+
+    Attributes:
+        hidden: the width of the hidden layer.
+        dropout, input_dropout: the share of hidden states, and of features, that training drops.
+    """
+
     hidden: Count = 16
     dropout: BelowOne = 0.5
     input_dropout: BelowOne = 0.0

@@ -24,7 +24,14 @@ _DIVERGED_ABOVE = 1000  # times the first loss
 
 @dataclass(frozen=True, kw_only=True)
 class Training(Settings):
-    """Adam for ``epochs``, or until ``patience`` of them bring no better one."""
+    """Adam for ``epochs``, or until ``patience`` of them bring no better one.
+
+    Attributes:
+        lr: Adam's learning rate.
+        weight_decay: the L2 penalty on the weights.
+        epochs: the most to train for. Validation chooses the one that is kept.
+        patience: stop after so many epochs without a better one; None never stops early.
+    """
 
     lr: Positive = 0.01
     weight_decay: NonNegative = 5e-4
