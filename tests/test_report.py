@@ -79,7 +79,7 @@ def test_over_splits_the_unit_is_a_splits_mean_and_the_test_is_paired():
     [(1, "", "too few runs"), (2, "", "too few runs"), (3, "tied", "no defense is clearly ahead")],
 )
 def test_too_few_splits_claim_no_tie(runs, mark, finding):
-    means = {"A": [80, 82, 84], "B": [79, 82.5, 81]}
+    means = {"A": [80, 82, 84], "B": [79, 81, 85.5]}
     made = report(
         {("one", 0.1, name): {s: [own[s]] for s in range(runs)} for name, own in means.items()}
     )

@@ -161,7 +161,7 @@ def _float(parts: list[Table], caption: str, label: str) -> Iterator[str]:
     kind = "table" if all(_total(_widths(part)) <= _COLUMN for part in parts) else "table*"
     yield rf"\begin{{{kind}}}[tp]"
     yield rf"\caption{{{escaped(caption)}}}\label{{{label}}}"
-    yield rf"\centering\footnotesize\setlength{{\tabcolsep}}{{{_GAP // 2}pt}}"
+    yield rf"\smallskip\centering\footnotesize\setlength{{\tabcolsep}}{{{_GAP // 2}pt}}"
     for part in parts:
         yield from _tabular(part)
     yield from (rf"\end{{{kind}}}", "")

@@ -121,7 +121,9 @@ def lead(first: Score, second: Score) -> Lead:
     if runs < 2:
         return Lead(points, runs=runs)
     if (error := sum(errors)) < 1e-18:
-        return Lead(points, 0.0, float(abs(points) < 1e-9), runs, paired)
+        # Fits that never vary do differ; a few splits may have the same gap by chance.
+        p = 1.0 if abs(points) < 1e-9 else nan if paired else 0.0
+        return Lead(points, nan, p, runs, paired)
     # Welch and Satterthwaite's degrees of freedom, which for one sample are its size less one.
     freedom = error**2 / sum(e**2 / (len(s) - 1) for e, s in zip(errors, samples, strict=True))
     p = 2 * float(stdtr(freedom, -abs(points) / sqrt(error)))

@@ -16,7 +16,7 @@ _SPREADS = {
     True: "mean ± half the 95% interval over splits",
 }
 _TESTS = {False: "Welch's t-test on one split", True: "a paired t-test over splits"}
-_AREA = "'area' is the area under the curve against budget, divided by the range of budgets."
+_AREA = "The area is that under the curve against budget, divided by the range of budgets."
 _RAUC = "RAUC is the area above edge_free, as a share of all that there is above it."
 _FEWER = "A figure from fewer splits says so, and is compared on those alone."
 _BOUND = "≤ marks a defense that did not meet every attack; it is not ranked."
