@@ -179,5 +179,6 @@ def build_parser() -> ArgumentParser:
     add("--out", type=Path, required=True, metavar="DIR")
     add("--data", type=Path, metavar="DIR", help="published files (default: $ELRDGL_DATA)")
 
-    command("list", "show the attacks, defenses and datasets, with their parameters")
+    names = command("list", "show the attacks, defenses and datasets, with their parameters")
+    names.add_argument("name", nargs="?", metavar="NAME", help="explain one, such as elr_gnn")
     return parser
