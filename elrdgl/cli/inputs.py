@@ -130,8 +130,8 @@ def stored_graph(attack: Any, dataset: Dataset, budget: float) -> list[Path]:
 
 def plan(options: Namespace, path: Path, file: GridFile) -> Plan:
     """Check a grid and read its graphs, and say how the user's own were read."""
-    with showing_loops("reading"):
-        made = make_plan(path, file, machine.data(options), machine.device(options), options.only)
+    with showing_loops("reading"), machine.planning(options) as device:
+        made = make_plan(path, file, machine.data(options), device, options.only)
     own = {entry.name for entry in file.datasets if entry.files or entry.python}
     for loaded in dict.fromkeys(cell.poisoning.dataset for cell in made.cells):
         if loaded.name in own:

@@ -22,6 +22,7 @@ from elrdgl.core.dataset import Dataset
 from elrdgl.core.defense import Defense
 from elrdgl.core.graphs import canonical
 from elrdgl.core.hashing import fingerprint
+from elrdgl.core.memory import sharing
 from elrdgl.core.perturbation import Perturbation, no_pairs
 from elrdgl.core.running import running
 from elrdgl.core.settings import FilePath, NonNegative, Settings, Whole
@@ -247,7 +248,8 @@ class Attack(Settings, ABC):
         device: Device,
         choose: Callable[[View, int, int], Pairs | Flips],
     ) -> Perturbation:
-        self.validate(dataset, budget)
+        with sharing(device=device):
+            self.validate(dataset, budget)
         started, count = time.perf_counter(), self.count(dataset, budget)
         with running("attack", seed, dataset.num_nodes, device) as own_seed:
             shown = dataset if self.picks_by_label else dataset.without_test_labels()
@@ -338,7 +340,8 @@ class GreedyAttack(Attack):
         journal: Path | None = None,
     ) -> list[Perturbation]:
         """One run serves all ``budgets``."""
-        self.validate(dataset, max(budgets))
+        with sharing(device=device):
+            self.validate(dataset, max(budgets))
         counts = [self.count(dataset, budget) for budget in budgets]
         with running("attack", seed, dataset.num_nodes, device) as own_seed:
             view = self._view(dataset, device)

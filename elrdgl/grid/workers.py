@@ -84,16 +84,26 @@ def _start_worker(news: Any, parent: int) -> None:
     import_ours(quietly=True)
 
 
-def _work(ticket: int, task: Task) -> Any:
-    with listening(lambda *state: _news.put((ticket, *state))):
+def _work(ticket: int, task: Task, jobs: int) -> Any:
+    from elrdgl.core.memory import sharing  # not before _start_worker, which imports torch quickly
+
+    with listening(lambda *state: _news.put((ticket, *state))), sharing(jobs=jobs):
         return attempt(task)
+
+
+def usual_jobs(gpus: int) -> int:
+    return gpus or loky.cpu_count(only_physical_cores=True)
+
+
+def jobs_per_device(jobs: int, gpus: int) -> int:
+    return -(-jobs // max(gpus, 1))
 
 
 class LocalWorkers:
     """Each worker has an executor to itself, so that its death takes only its own task with it."""
 
     def __init__(self, jobs: int | None, gpus: int = 0) -> None:
-        self.capacity = jobs or gpus or loky.cpu_count(only_physical_cores=True)
+        self.capacity = jobs or usual_jobs(gpus)
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         self._gpus = (visible.split(",") if visible else [str(gpu) for gpu in range(gpus)])[:gpus]
         self._executors: dict[int, Any] = {}
@@ -111,14 +121,14 @@ class LocalWorkers:
         )
 
     def submit(self, ticket: int, task: Task) -> None:
-        slot = self._free.pop()
+        slot, jobs = self._free.pop(), jobs_per_device(self.capacity, len(self._gpus))
         if slot not in self._executors:
             self._executors[slot] = self._start(slot)
         try:
-            future = self._executors[slot].submit(_work, ticket, task)
+            future = self._executors[slot].submit(_work, ticket, task, jobs)
         except loky.BrokenProcessPool:  # it died while idle
             self._executors[slot] = self._start(slot)
-            future = self._executors[slot].submit(_work, ticket, task)
+            future = self._executors[slot].submit(_work, ticket, task, jobs)
         future.add_done_callback(lambda done: self._done.put((ticket, slot, done)))
 
     def finished(self, timeout: float) -> Iterator[tuple[int, Any]]:
