@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -78,10 +79,17 @@ class Victim:
 
     @cached_property
     def clean(self) -> Graph:
-        """The graph, with its nodes as the copies know them."""
-        nodes = self.copies[0].parts()[1].nodes(self.view)
-        is_same = nodes.origin is None and self.view.nodes.origin is None
-        return self.view.model_graph if is_same else Graph(self.view.adjacency, nodes)
+        return self.graph_of(self.view)
+
+    def graph_of(self, view: View) -> Graph:
+        """Its graph, with the nodes as the copies know them."""
+        nodes = self.copies[0].parts()[1].nodes(view)
+        is_same = nodes.origin is None and view.nodes.origin is None
+        if is_same and (own := view.feature_matrix) is not None:  # they may differ in their units
+            is_same = nodes.matrix.shape == own.shape and np.array_equal(
+                nodes.matrix.data, own.data
+            )
+        return view.model_graph if is_same else Graph(view.adjacency, nodes)
 
     @property
     def no_flips(self) -> Tensor:
@@ -172,5 +180,7 @@ class Victim:
 
 
 def presence_gradient(value: Tensor, graph: Graph) -> Tensor:
-    assert graph.presence is not None
-    return torch.autograd.grad(value, graph.presence, materialize_grads=True)[0]
+    """Or that in whatever else is the graph's ``variable``."""
+    if not value.requires_grad:
+        return torch.zeros_like(graph.variable)
+    return torch.autograd.grad(value, graph.variable, materialize_grads=True)[0]

@@ -86,6 +86,13 @@ class VictimAttack(Attack):
         elif self.evades:
             named.require_model()
 
+    def require_training(self) -> None:
+        if isinstance(self.model, Fitted) and self.model.defense is None:
+            raise InputError(
+                "a model that was trained elsewhere cannot be trained again. Set mode to evasion, "
+                "or give its class to from_model."
+            )
+
 
 @dataclass(frozen=True, kw_only=True)
 class GlobalAttack(VictimAttack):
@@ -143,13 +150,6 @@ class GlobalAttack(VictimAttack):
                 "loss scaled_margin, features of an ordinary size, or a higher degree_limit."
             )
         return flips
-
-    def require_training(self) -> None:
-        if isinstance(self.model, Fitted) and self.model.defense is None:
-            raise InputError(
-                "a model that was trained elsewhere cannot be trained again. Set mode to evasion, "
-                "or give its class to from_model."
-            )
 
 
 NO_GRADIENT = "The model has no usable gradient in its edges, so it was attacked without one."

@@ -14,6 +14,9 @@ attacks:
   meta_pgd: attacks.adaptive:MetaPGD
   evolutionary: attacks.evolutionary:Evolutionary
   worst_case: attacks.worst_case:WorstCase
+  node_injection: attacks.injection:NodeInjection
+  feature_flips: attacks.feature_flips:FeatureFlips
+  label_flips: attacks.label_flips:LabelFlips
   published_mettack: attacks.stored:PublishedMettack
   published_nettack: attacks.stored:PublishedNettack
   from_file: attacks.stored:FromFile

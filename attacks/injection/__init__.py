@@ -1,0 +1,5 @@
+"""New nodes, with edges and features."""
+
+from attacks.injection.attack import NodeInjection
+
+__all__ = ["NodeInjection"]
