@@ -7,22 +7,29 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from attacks.routes import JudgedAttack, Proposal, Route
+from attacks.routes import JudgedAttack, Proposal, Route, promised
 from attacks.victims import Victim
-from elrdgl.adversary.blocks import relative, weighted_draws
+from elrdgl.adversary.blocks import BYTES_PER_PAIR, relative, weighted_draws
 from elrdgl.adversary.budget import Budget
 from elrdgl.core.attack import Flips
+from elrdgl.core.dataset import Dataset
 from elrdgl.core.feature_ranges import FeatureRanges
+from elrdgl.core.memory import require_memory
 from elrdgl.core.node_attacks import FeatureAttack
 from elrdgl.core.perturbation import entries
 from elrdgl.core.settings import Count
+from elrdgl.nn.graph import Graph
 from elrdgl.progress import track
-from elrdgl.sparse.matrix import SparseMatrix
+from elrdgl.sparse.matrix import Features, SparseMatrix, dense
 from elrdgl.sparse.pattern import Pattern
 
 _LEAST_BLOCK, _BLOCK_PER_FLIP = 50_000, 20
 _STEPS_PER_BLOCK = 2
-_MEMORY, _LEAST_PROMISE = 0.6, 0.02
+_CHOOSINESS = 4  # few columns are worth changing
+
+
+def _block_size(count: int) -> int:
+    return max(_LEAST_BLOCK, _BLOCK_PER_FLIP * count)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,10 +40,16 @@ class FeatureFlips(JudgedAttack, FeatureAttack):
     probabilities sum to the budget. A pull towards 0 and 1 grows from step to step.
 
     Attributes:
-        steps: half as many go through a training.
+        steps: of gradient ascent; half as many go through a training.
     """
 
     steps: Count = 100
+
+    def check(self, dataset: Dataset, budget: float) -> None:
+        super().check(dataset, budget)
+        assert dataset.features is not None
+        listed = dataset.features.nnz + _block_size(self.count(dataset, budget))
+        require_memory(BYTES_PER_PAIR * listed, self, "a lower budget, or fewer features")
 
     def proposals(self, victim: Victim, count: int) -> list[Proposal]:
         return [partial(self.along, route, count) for route in self.routes(victim)]
@@ -65,39 +78,33 @@ class _Search:
     def __init__(self, route: Route, budget: Budget, bound: float) -> None:
         self.route, self.count, self.bound = route, budget.total, bound
         self.clean = route.graph(route.victim.view)
-        self.features, self.ranges = (
+        self.features, self.owned = (
             self.clean.nodes.sparse,
-            FeatureRanges.of(self.clean.nodes.matrix),
+            budget.owned(self.clean.nodes.ones[:, 0]),
         )
-        self.owned = budget.owned(self.clean.nodes.ones[:, 0])
-        self.promise = [self.owned.new_ones(size) for size in self.features.shape]
-        self.size = max(_LEAST_BLOCK, _BLOCK_PER_FLIP * self.count)
-        self.is_dense = isinstance(self.clean.features, Tensor)
-        self.is_whole = self.is_dense or self.owned.sum() * self.features.shape[1] <= self.size
+        self.ranges = FeatureRanges.of(self.clean.nodes.matrix)
+        self.rows, self.columns = (self.owned.new_ones(size) for size in self.features.shape)
+        self.size, self.is_dense = _block_size(self.count), isinstance(self.clean.features, Tensor)
+        self.is_whole = self.is_dense or int(self.owned.sum()) * len(self.columns) <= self.size
         self.odds = self.features.with_values(torch.zeros_like(self.features.values))
         self.rises = self.odds.values > 0
 
     def draw(self) -> Tensor:
-        """The keys of some entries."""
-        (rows, columns), width = self.promise, self.features.shape[1]
+        """Some entries, each as ``row * width + column``."""
+        width = len(self.columns)
         if self.is_whole:
-            nodes = self.owned.nonzero()
-            return (nodes * width + torch.arange(width, device=nodes.device)).flatten()
-        return weighted_draws(rows * self.owned, self.size) * width + weighted_draws(
-            columns, self.size
-        )
+            every = torch.arange(width, device=self.owned.device)
+            return (self.owned.nonzero() * width + every).flatten()
+        rows = weighted_draws(self.rows * self.owned, self.size)
+        return rows * width + weighted_draws(self.columns, self.size)
 
     def redraw(self) -> None:
-        live, shape = self.odds.values > 0, self.features.shape
-        kept = self.odds.select(live)
-        parts = [
-            each.pattern.rows * shape[1] + each.pattern.columns for each in (kept, self.features)
-        ]
-        keys, place = torch.cat([*parts, self.draw()]).unique(return_inverse=True)
-        was_live, was_there = place[: len(parts[0])], place[len(parts[0]) :][: len(parts[1])]
-        pattern = replace(
-            Pattern.from_rows(keys // shape[1], keys % shape[1], shape), mostly_zero=True
-        )
+        live, shape, width = self.odds.values > 0, self.features.shape, len(self.columns)
+        kept, drawn = self.odds.select(live), self.draw()
+        parts = [each.pattern.rows * width + each.pattern.columns for each in (kept, self.features)]
+        keys, place = torch.cat([*parts, drawn]).unique(return_inverse=True)
+        was_live, was_there, _ = place.split([*map(len, parts), len(drawn)])
+        pattern = replace(Pattern.from_rows(keys // width, keys % width, shape), mostly_zero=True)
         zeros = kept.values.new_zeros(len(keys))
         self.odds = SparseMatrix(pattern, zeros.index_copy(0, was_live, kept.values))
         self.rises = (zeros > 0).index_copy(0, was_live, self.rises[live])
@@ -107,30 +114,28 @@ class _Search:
             (torch.from_numpy(end).to(zeros) - self.old) * self.owned[pattern.rows] for end in ends
         )
 
+    def graph(self) -> Graph:
+        """With the expected features, whose listed entries are its variable."""
+        values = self.old.addcmul(self.odds.values, self.up.where(self.rises, self.down))
+        features: Features = self.odds.with_values(values.requires_grad_())
+        if self.is_dense:
+            is_full = len(values) == len(self.rows) * len(self.columns)
+            features = values.view(features.shape) if is_full else dense(features)
+        return replace(self.clean, nodes=self.clean.nodes.with_features(features), source=values)
+
     def step(self, step: int, progress: float) -> None:
         if step == 0 or (not self.is_whole and step % _STEPS_PER_BLOCK == 0):
             self.redraw()
-        route, odds = self.route, self.odds.values
-        values = self.old.addcmul(odds, self.up.where(self.rises, self.down)).requires_grad_()
-        features = self.odds.with_values(values)
-        nodes = self.clean.nodes.with_features(features.to_dense() if self.is_dense else features)
-        graph = replace(self.clean, nodes=nodes, source=values)
-        gradient = route.gradient(route.victim.view, graph, route.margin(progress), step)
-
+        route, odds, pattern = self.route, self.odds.values, self.odds.pattern
+        gradient = route.gradient(route.victim.view, self.graph(), route.margin(progress), step)
         self.rises = self.rises.where(odds > 0, gradient > 0)
         gains = relative(gradient * self.up.where(self.rises, self.down), self.count)
         moved = self.odds.with_values(route.stepped(odds, gains, progress))
-        self.odds, self.gains = Budget(self.count).project(moved), gains
+        self.odds = Budget(self.count).project(moved)
         if not self.is_whole:
-            self.remember(gains * (self.old == 0))
-
-    def remember(self, gains: Tensor) -> None:
-        for axis, places in enumerate((self.odds.pattern.rows, self.odds.pattern.columns)):
-            best = (
-                torch.zeros_like(self.promise[axis]).scatter_reduce_(0, places, gains, "amax") ** 4
-            )
-            promise = best / best.mean().clamp(min=1e-12) + _LEAST_PROMISE
-            self.promise[axis] = promise.lerp(self.promise[axis], _MEMORY)
+            gains = gains * (self.old == 0)
+            self.rows = promised(self.rows, pattern.rows, gains, _CHOOSINESS)
+            self.columns = promised(self.columns, pattern.columns, gains, _CHOOSINESS)
 
     def likeliest(self) -> tuple[np.ndarray, np.ndarray]:
         """The entries to change, (k, 2), and whether each rises."""

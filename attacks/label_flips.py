@@ -11,13 +11,13 @@ from attacks.routes import JudgedAttack, Proposal, stepped
 from attacks.surrogates import whole
 from attacks.victims import Victim
 from elrdgl.adversary.blocks import relative
-from elrdgl.adversary.budget import budget_shift
 from elrdgl.adversary.losses import margins
 from elrdgl.core.attack import Flips
 from elrdgl.core.node_attacks import LabelAttack
 from elrdgl.core.settings import Count
 from elrdgl.core.view import View
 from elrdgl.progress import track
+from elrdgl.sparse.primitives import budget_shift
 
 _MOST_COLUMNS = 256
 _RARITY = 0.25  # a column is divided by this power of the number of nodes that have it
@@ -67,8 +67,11 @@ class LabelFlips(JudgedAttack, LabelAttack):
     """Gives wrong classes to the training nodes that sway a linear model most (Lingam et al., 2024).
 
     PGD on soft labels makes a proposal for each of a few linear models, and a real fit of the victim
-    chooses among them. With ``validation``, the validation nodes that are nearest to being wrong
+    chooses among them. With ``validation``, validation nodes that the flips turn wrong
     then get that wrong class, so that the poisoned model looks the better one.
+
+    Attributes:
+        steps: of gradient ascent, for each linear model.
     """
 
     steps: Count = 150
@@ -92,8 +95,9 @@ class LabelFlips(JudgedAttack, LabelAttack):
         poisoned = given.index_copy(0, chosen, one_hot(classes[chosen], view.num_classes).to(given))
         logits, labels = model.rows[view.val] @ (model.solver @ poisoned), view.labels[view.val]
         rivals = logits.scatter(1, labels[:, None], -torch.inf).argmax(1)
-        nearness = (-margins(logits, labels)).masked_fill(~owned[view.val], -torch.inf)
-        chosen = _highest(nearness, self.validation_count(count, len(view.train), len(view.val)))
+        before = margins(model.rows[view.val] @ (model.solver @ given), labels)
+        turned = before.minimum(-margins(logits, labels)).masked_fill(~owned[view.val], -torch.inf)
+        chosen = _highest(turned, self.validation_count(count, len(view.train), len(view.val)))
         flips.append(torch.stack([view.val[chosen], rivals[chosen]], 1))
         method = f"linear model of {hops} hops, ridge {ridge:g}" + ", from two classes" * paired
         return Flips(labels=torch.cat(flips), method=method)

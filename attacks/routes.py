@@ -7,20 +7,20 @@ these routes is always the best, so each makes a proposal, and the victim itself
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from attacks.victims import Victim, presence_gradient
-from attacks.white_box import VictimAttack
+from attacks.white_box import SteppedAttack
 from elrdgl.adversary.blocks import STEEPEST
 from elrdgl.core.attack import Flips
 from elrdgl.core.dataset import Dataset
 from elrdgl.core.defense import Defense
-from elrdgl.core.settings import Positive
+from elrdgl.core.fitted import Fitted
 from elrdgl.core.view import View
-from elrdgl.errors import FitError
+from elrdgl.errors import FitError, InputError
 from elrdgl.nn.defense import ModelDefense
 from elrdgl.nn.graph import Graph
 from elrdgl.nn.model import Criterion
@@ -30,12 +30,19 @@ from elrdgl.registry import get_defense
 _LARGE_FROM_NODES = 50_000
 _TEMPERATURES = 0.85, 0.3
 _SHARPENING = 1.5
+_MEMORY, _LEAST_PROMISE = 0.65, 0.03
 _LONGEST_STEP = {"fixed": 0.8, "retrained": 0.4}
 
 
 def stepped(odds: Tensor, gains: Tensor, progress: float, longest: float) -> Tensor:
     """``odds`` after a step along ``relative`` ``gains``, and a growing pull towards 0 and 1."""
     return odds + longest / STEEPEST * (gains + _SHARPENING * progress * odds)
+
+
+def promised(promise: Tensor, places: Tensor, gains: Tensor, power: int = 2) -> Tensor:
+    """The weights to draw candidates by, moved towards the ``places`` (k,) of the highest ``gains``."""
+    best = torch.zeros_like(promise).scatter_reduce_(0, places, gains, "amax") ** power
+    return (best / best.mean().clamp(min=1e-12) + _LEAST_PROMISE).lerp(promise, _MEMORY)
 
 
 class NoGradientError(Exception):
@@ -88,26 +95,27 @@ Proposal = Callable[[], Flips]
 
 
 @dataclass(frozen=True, kw_only=True)
-class JudgedAttack(VictimAttack):
-    """Write ``proposals``. Real predictions or fits of the victim's copies choose among them.
-
-    Attributes:
-        effort: a factor on the number of steps.
-    """
-
-    effort: Positive = 1.0
+class JudgedAttack(SteppedAttack):
+    """Write ``proposals``. Real predictions or fits of the victim's copies choose among them."""
 
     @abstractmethod
     def proposals(self, victim: Victim, count: int) -> list[Proposal]:
         """Each draws its randomness from the global generators."""
 
-    def scaled(self, steps: float) -> int:
-        return max(1, round(self.effort * steps))
-
     def check(self, dataset: Dataset, budget: float) -> None:
         super().check(dataset, budget)
         if not self.evades:
             self.require_training()
+        if isinstance(self.model, Fitted):
+            own, theirs = (
+                (each.preparation.get("features") or {}).get("numbers")
+                for each in (dataset, self.model)
+            )
+            if own and theirs and own != theirs:
+                raise InputError(
+                    "the model was fitted with other columns. Load this graph with "
+                    "preparation=fitted.preparation."
+                )
 
     @property
     def victim_is_gcn(self) -> bool:
@@ -125,29 +133,29 @@ class JudgedAttack(VictimAttack):
     def choose_flips(self, view: View, count: int, seed: int) -> Flips:
         copies = 4 if self.evades and view.num_nodes < _LARGE_FROM_NODES else 1
         victim = Victim.of(self.model, view, "test", seed, copies)
-        proposals, made, lacking = self.proposals(victim, count), [], {}
+        proposals, made, lacking = self.proposals(victim, count), [], []
         for number, propose in enumerate(proposals):
-            with phase(number / len(proposals), (number + 1) / len(proposals)):
-                try:
+            try:
+                with phase(number / len(proposals), (number + 1) / len(proposals)):
                     made.append(propose())
-                except NoGradientError as error:
-                    lacking[str(error)] = None
-        if not made:
-            raise FitError(f"{type(self).__name__} could not move: nothing has a gradient.")
-        return replace(self.best(victim, made), warnings=" ".join(lacking))
+            except NoGradientError as error:
+                lacking.append(str(error))
+        warnings = " ".join(filter(None, dict.fromkeys([*lacking, *(m.warnings for m in made)])))
+        # No change would read as a robust model.
+        if not (made := [flips for flips in made if len(flips.perturbation())]):
+            raise FitError(
+                f"{type(self).__name__} could not move: no allowed change has a gradient."
+            )
+        best = min(made, key=partial(self.accuracy, victim)) if len(made) > 1 else made[0]
+        return replace(best, warnings=warnings)
 
-    def best(self, victim: Victim, made: list[Flips]) -> Flips:
-        if len(made) == 1:
-            return made[0]
-        return made[int(np.argmin([self.accuracy(victim, flips) for flips in made]))]
-
-    @torch.no_grad()
     def accuracy(self, victim: Victim, flips: Flips) -> float:
         """What ``flips`` leave of it, on the attacked nodes."""
         view, named = victim.view.perturbed(flips.perturbation()), self.named_victim
         if self.evades:
             graph = victim.graph_of(view)
-            return victim.accuracy([pipeline(graph) for pipeline in victim.pipelines])
+            with torch.no_grad():
+                return victim.accuracy([pipeline(graph) for pipeline in victim.pipelines])
         defense = named if isinstance(named, Defense) else victim.defense
         assert defense is not None
         return victim.accuracy([defense.fit(view, seed=victim.seed).logits])

@@ -95,20 +95,32 @@ class VictimAttack(Attack):
 
 
 @dataclass(frozen=True, kw_only=True)
-class GlobalAttack(VictimAttack):
+class SteppedAttack(VictimAttack):
+    """An attack on a model that gains by more steps.
+
+    Attributes:
+        effort: a factor on the number of steps.
+    """
+
+    effort: Positive = 1.0
+
+    def scaled(self, steps: float) -> int:
+        return max(1, round(self.effort * steps))
+
+
+@dataclass(frozen=True, kw_only=True)
+class GlobalAttack(SteppedAttack):
     """Write ``attack``. For a victim without a usable gradient, evolution takes its place.
 
     Attributes:
         nodes: those that the loss is on. By default the test nodes, unless a paper says otherwise
             and their labels are not known.
-        effort: a factor on the number of steps.
     """
 
     needs_gradient: ClassVar[bool] = True
     usual_nodes: ClassVar[Nodes] = "test"
 
     nodes: Nodes | None = None
-    effort: Positive = 1.0
 
     @abstractmethod
     def attack(self, victim: Victim, budget: Budget) -> Tensor | Flips:
@@ -118,9 +130,6 @@ class GlobalAttack(VictimAttack):
     def copies(self) -> int:
         """How many fits of the victim to attack at once."""
         return 1
-
-    def scaled(self, steps: float) -> int:
-        return max(1, round(self.effort * steps))
 
     def prepare(self, view: View, count: int, seed: int) -> tuple[Victim, Budget]:
         aims_at_test = self.knows_labels or view.inductive

@@ -12,15 +12,19 @@ import torch
 from torch.testing import assert_close
 
 import elrdgl
+from attacks.victims import Victim
 from elrdgl.adversary.ascent import certain
 from elrdgl.adversary.blocks import Block
 from elrdgl.core.dataset import Split
+from elrdgl.core.threats import EDGES
 from elrdgl.data.splits import RandomSplit
 from elrdgl.nn.training import Trainer
 from elrdgl.registry import attack_class, defense_class, registered
 from tests.helpers import with_other_test_labels, with_weights
 
-ATTACKS = [name for name in registered("attack") if not attack_class(name).stored]
+MADE = [name for name in registered("attack") if not attack_class(name).stored]
+ATTACKS = [name for name in MADE if attack_class(name).threat == EDGES]
+OTHER_THREATS = [name for name in MADE if name not in ATTACKS]
 DEFENSES = list(registered("defense"))
 GLOBAL = [name for name in ATTACKS if not elrdgl.get_attack(name).targeted]
 READ_EDGES = [name for name in DEFENSES if defense_class(name).uses_edges]
@@ -141,6 +145,61 @@ def test_granted_labels_reach_the_attack_and_none_of_its_fits(small, name, monke
     flips = [attack.perturb(graph, 0.05).flips for graph in (small, with_other_test_labels(small))]
     assert not np.array_equal(*flips)
     assert (torch.cat(seen) == -1).all()
+
+
+@pytest.mark.parametrize("name", OTHER_THREATS)
+def test_an_attack_on_nodes_keeps_its_contract(small, name, device):
+    attack = elrdgl.get_attack(name, victim=elrdgl.get_defense("gcn", epochs=20), effort=0.06)
+    before, state = replace(small).fingerprint, global_state()
+    made = attack.perturb(small, 0.2, seed=1, device=device)
+    assert (replace(small).fingerprint, global_state()) == (before, state)
+    spent = made.new_nodes or len(made)
+    assert 0.9 * attack.count(small, 0.2) <= spent <= attack.count(small, 0.2)
+    assert np.array_equal(
+        small.perturbed(made).labels[small.split.test], small.labels[small.split.test]
+    )
+
+    shuffled = with_other_test_labels(small)
+    assert attack.perturb(shuffled, 0.2, seed=1, device=device).effect == made.effect
+    knowing = replace(attack, knows_labels=True)
+    assert knowing.perturb(shuffled, 0.2, seed=1, device=device).effect != made.effect
+    assert small.perturbed(attack.perturb(small, 0)).fingerprint == before
+    made.save("made.npz")
+    assert elrdgl.Perturbation.load("made.npz").effect == made.effect
+
+
+@pytest.mark.parametrize("name", OTHER_THREATS)
+def test_an_attack_on_nodes_copes_with_awkward_graphs(small, name):
+    attack = elrdgl.get_attack(name, victim=elrdgl.get_defense("gcn", epochs=20), effort=0.04)
+    unseen = RandomSplit(train=0.3, test=0.3).applied(small, inductive=True)
+    for graph in (*awkward_graphs(small), unseen):
+        if graph.features is None and name == "feature_flips":
+            with pytest.raises(elrdgl.NotApplicableError, match="no node features"):
+                attack.perturb(graph, 0.3)
+        else:
+            assert len(attack.perturb(graph, 0.3)) > 0
+
+
+@pytest.mark.parametrize("name", DEFENSES)
+def test_new_nodes_and_features_reach_a_defense_through_itself(small, name):
+    fitted = fitted_to(small, name)
+
+    def left_by(attack, **params):
+        attack = elrdgl.get_attack(
+            attack, victim=fitted, mode="evasion", knows_labels=True, **params
+        )
+        route = next(
+            attack.routes(Victim.of(fitted, small.view(granted=small.split.test), "test", 0))
+        )
+        made = attack.along(route, *[False] * ("degree" in params), attack.count(small, 0.1))
+        return small.accuracy(
+            fitted.predict(small.perturbed(made.perturbation(small.fingerprint))).argmax(1)
+        )
+
+    clean = small.accuracy(fitted.predictions)
+    assert left_by("feature_flips", steps=8) < clean - 5
+    if name in READ_EDGES:
+        assert left_by("node_injection", steps=10, degree=8) < clean - 5
 
 
 @cache

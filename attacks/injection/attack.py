@@ -10,12 +10,12 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-from attacks.injection.nodes import NewNodes, Profiles, Relaxation
+from attacks.injection.nodes import Profiles, Relaxation, with_blank_nodes
 from attacks.injection.search import dealt, rewired, tdgia
 from attacks.routes import JudgedAttack, Proposal, Route
 from attacks.victims import Victim
 from elrdgl.adversary.budget import Budget
-from elrdgl.core.attack import Attack, Flips
+from elrdgl.core.attack import Flips
 from elrdgl.core.dataset import Dataset
 from elrdgl.core.defense import Defense
 from elrdgl.core.memory import require_memory
@@ -26,6 +26,9 @@ from elrdgl.errors import InputError, NotApplicableError
 from elrdgl.progress import phase
 
 _BYTES_PER_FEATURE, _BYTES_PER_EDGE = 80, 1000  # of each new node
+_NOT_REWIRED = (
+    "The model has no usable gradient in its edges, so only a GCN's rewired the new nodes."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,8 +38,9 @@ class NodeInjection(JudgedAttack, InjectionAttack):
     Attributes:
         method: "random" links copies of random nodes to random test nodes.
         rewire: go on from TDGIA by PGD on the edges and features together. This step is ours.
-        hao: keep new nodes like their neighbours, with ``hao_weight`` (Chen et al., 2022). By
-            default both ways are tried, unless the victim is a plain GCN.
+        hao: keep new nodes like their neighbours (Chen et al., 2022). By default both ways are
+            tried, unless the victim is a plain GCN.
+        hao_weight: of that likeness in the loss.
         steps: of the rewiring; half as many go through a training. Each batch has a tenth.
     """
 
@@ -45,9 +49,6 @@ class NodeInjection(JudgedAttack, InjectionAttack):
     hao: bool | None = None
     hao_weight: Positive = 1.0
     steps: Count = 100
-
-    def against(self, defense: Defense) -> Attack:
-        return self if self.method == "random" else super().against(defense)
 
     @property
     def surrogate(self) -> Defense | str | None:
@@ -58,9 +59,17 @@ class NodeInjection(JudgedAttack, InjectionAttack):
         width = 0 if dataset.features is None else dataset.features.shape[1]
         each = _BYTES_PER_FEATURE * width + _BYTES_PER_EDGE * self.edges_each(dataset.adjacency)
         require_memory(each * self.count(dataset, budget), self, "a lower budget or degree")
+        if isinstance(victim := self.named_victim, Defense):
+            try:
+                victim.check_view(with_blank_nodes(dataset.view(), 1))
+            except NotApplicableError:
+                raise
+            except InputError as error:  # as for a module with a weight for each node
+                raise NotApplicableError(f"with one more node, {error}") from None
 
     def choose_flips(self, view: View, count: int, seed: int) -> Flips:
-        if self.method != "random":
+        is_futile = self.evades and isinstance(self.model, Defense) and not self.model.uses_edges
+        if self.method != "random" and not is_futile:
             return super().choose_flips(view, count, seed)
         targets, degree = self.targets(view, view.test)
         options = dealt(targets[torch.randperm(len(targets), device=view.device)], count, degree)
@@ -105,7 +114,8 @@ class NodeInjection(JudgedAttack, InjectionAttack):
         features = profiles.values(profiles.rounded(new.shares)).cpu().numpy()
         method = "tdgia" + " with hao" * hao + ", rewired" * rewires
         edges = self.edges(view, new.options, new.odds)
-        return Flips(edges, injected=features, method=f"{method} {route.name}")
+        warning = _NOT_REWIRED if self.rewire and not rewires else ""
+        return Flips(edges, injected=features, method=f"{method} {route.name}", warnings=warning)
 
     def edges(self, view: View, options: Tensor, odds: Tensor) -> Tensor:
         """The likeliest edges (k, 2) from each new node to its ``options`` that the limits allow."""

@@ -63,10 +63,16 @@ class Profiles:
         is_sparse = ranges.is_sparse & (ranges.low <= 0) & (ranges.high >= 0)
         start = np.where(is_sparse, 0, ranges.low)
         end = np.where(is_sparse & (-ranges.low > ranges.high), ranges.low, ranges.high)
-        varies = is_sparse & (end != 0)
         quota = round(ranges.row_counts.mean()) - (ranges.is_sparse & ~is_sparse).sum()
-        parts = (torch.tensor(part, device=device) for part in (start, end, np.flatnonzero(varies)))
-        return cls(*parts, int(np.clip(quota, 0, varies.sum())))  # type: ignore[call-arg]
+        parts = (
+            torch.tensor(part, device=device) for part in (start, end, np.flatnonzero(is_sparse))
+        )
+        return cls(*parts, int(np.clip(quota, 0, is_sparse.sum())))  # type: ignore[call-arg]
+
+    @property
+    def filled(self) -> int:
+        """How many features a new node has."""
+        return self.quota + len(self.start) - len(self.sparse)
 
     def values(self, shares: Tensor) -> Tensor:
         return torch.lerp(self.start, self.end, shares)
@@ -94,6 +100,12 @@ class NewNodes:
     shares: Tensor
 
 
+def with_blank_nodes(view: View, count: int) -> View:
+    """With ``count`` more nodes, which have neither edges nor features."""
+    width = 0 if view.feature_matrix is None else view.feature_matrix.shape[1]
+    return view.perturbed(Flips(injected=sp.csr_array((count, width))).perturbation())
+
+
 class Relaxation:
     """The graph with ``count`` new nodes as ``route`` takes it, and the gradient in those.
 
@@ -103,10 +115,7 @@ class Relaxation:
 
     def __init__(self, route: Route, count: int, homophily: float) -> None:
         view, self.route, self.homophily = route.victim.view, route, homophily
-        width = 0 if view.feature_matrix is None else view.feature_matrix.shape[1]
-        self.view: View = view.perturbed(
-            Flips(injected=sp.csr_array((count, width))).perturbation()
-        )
+        self.view = with_blank_nodes(view, count)
         self.old, self.clean = route.graph(view), route.graph(self.view)
         self.profiles = Profiles.of(self.old.nodes.matrix, view.device)
         self.ids = torch.arange(count, device=view.device) + view.num_nodes

@@ -4,36 +4,21 @@ from dataclasses import replace
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, pad
 
 from attacks.injection.nodes import NewNodes, Relaxation, within_quota
+from attacks.routes import promised
 from elrdgl.adversary.blocks import STEEPEST, weighted_draws
 from elrdgl.progress import track
 
 _BATCHES = 5
 _SMOOTHING = 4.0
-_OPTIONS_PER_EDGE, _STEPS_PER_DRAW = 6, 2
-_MEMORY, _LEAST_PROMISE = 0.7, 0.05
+_KEPT_PER_EDGE, _DRAWN_PER_EDGE, _STEPS_PER_DRAW = 3, 3, 2
 
 
 def dealt(nodes: Tensor, count: int, degree: int) -> Tensor:
     """``degree`` of ``nodes`` for each of ``count`` new ones in turn, going round if need be."""
     return nodes[torch.arange(count * degree, device=nodes.device) % len(nodes)].view(count, degree)
-
-
-def _relative(gradient: Tensor, quota: int) -> Tensor:
-    """In units of each row's ``quota``-th largest entry in size, and cut off as ``relative`` is."""
-    top = gradient.abs().topk(max(quota, 1)).values
-    unit = top[:, -1:].maximum(1e-3 * top[:, :1]).clamp(min=torch.finfo(top.dtype).tiny)
-    return (gradient / unit).clamp_(-STEEPEST, STEEPEST)
-
-
-def _improved(relaxed: Relaxation, shares: Tensor, gradient: Tensor, progress: float) -> Tensor:
-    if not shares.numel():
-        return shares
-    profiles = relaxed.profiles
-    gains = _relative(gradient, profiles.quota or shares.shape[1] // 2)
-    return profiles.project(relaxed.route.stepped(shares, gains, progress))
 
 
 def tdgia(relaxed: Relaxation, targets: Tensor, degree: int, steps: int) -> NewNodes:
@@ -45,41 +30,29 @@ def tdgia(relaxed: Relaxation, targets: Tensor, degree: int, steps: int) -> NewN
     """
     victim, count, profiles = relaxed.route.victim, len(relaxed.ids), relaxed.profiles
     shares = profiles.project(torch.full_like(profiles.start, 0.5).repeat(count, 1))
-    options = dealt(targets, count, degree)
-    new = NewNodes(options, torch.zeros_like(options, dtype=shares.dtype), shares)
+    new = NewNodes(dealt(targets, count, degree), shares.new_zeros(count, degree), shares)
     degrees = relaxed.old.edges.counts() + 1
 
     def loss(logits: Tensor) -> Tensor:
         errors = cross_entropy(logits[victim.nodes], victim.labels, reduction="none")
-        return -(_SMOOTHING - errors).relu().square().mean() / _SMOOTHING**2
+        return -(1 - errors / _SMOOTHING).relu().square().mean()
 
     batches = torch.arange(count, device=targets.device).tensor_split(min(_BATCHES, count))
     for batch in track(batches, len(batches), "batches"):
         with torch.no_grad():
-            logits = victim.pipelines[0](relaxed.graph(new))[: len(degrees)]
+            logits = victim.pipelines[0](relaxed.graph(new))
         classes = logits.argmax(1).index_copy(0, victim.nodes, victim.labels)[targets]
         sure, own = logits[targets].softmax(1).gather(1, classes[:, None])[:, 0], degrees[targets]
         scores = (sure + 2) * (0.9 / own + 0.1 / (own * degree).sqrt())
         best = scores.topk(min(len(batch) * degree, len(targets))).indices
         links = dealt(targets[best[_evenly_mixed(classes[best])]], len(batch), degree)
         degrees = degrees + links.flatten().bincount(minlength=len(degrees))
-        new = replace(
-            new,
-            options=new.options.index_copy(0, batch, links),
-            odds=new.odds.index_fill(0, batch, 1),
-        )
+        options, odds = new.options.index_copy(0, batch, links), new.odds.index_fill(0, batch, 1)
+        new = NewNodes(options, odds, new.shares)
         for step in range(steps if shares.numel() else 0):
             gradient = relaxed.gradients(new, loss, step)[1]
             new = replace(new, shares=_improved(relaxed, new.shares, gradient, step / steps))
     return new
-
-
-def _evenly_mixed(classes: Tensor) -> Tensor:
-    """An order in which each stretch has its share of every one of ``classes`` (k,)."""
-    order = (classes + torch.rand(len(classes), device=classes.device) / 2).argsort()
-    sizes, ranks = classes.bincount(), torch.arange(len(classes), device=classes.device)
-    turns = (ranks - (sizes.cumsum(0) - sizes)[classes[order]]) / sizes[classes[order]]
-    return order[turns.argsort(stable=True)]
 
 
 def rewired(
@@ -89,35 +62,50 @@ def rewired(
 
     Each new node keeps its likeliest neighbours, and draws others where gradients were steep.
     """
-    route, promise = relaxed.route, is_open / (relaxed.old.edges.counts() + 1)
-    repeats = torch.zeros_like(new.odds, dtype=torch.bool)
+    route, promise = relaxed.route, 1 / (relaxed.old.edges.counts() + 1)
     for step in track(range(steps), steps, "steps"):
         if step % _STEPS_PER_DRAW == 0:
-            new, repeats = _redrawn(new, promise * is_open, degree)
+            new = _redrawn(new, promise * is_open, degree)
         in_odds, in_shares = relaxed.gradients(new, route.margin(step / steps), step)
         gains = _relative(in_odds, degree)
+        repeats = new.options == pad(new.options[:, :-1], (1, 0), value=-1)
         moved = route.stepped(new.odds, gains, step / steps).masked_fill(repeats, -STEEPEST)
         shares = _improved(relaxed, new.shares, in_shares, step / steps)
         new = NewNodes(new.options, within_quota(moved, degree), shares)
-        best = (
-            torch.zeros_like(promise).scatter_reduce_(
-                0, new.options.flatten(), gains.flatten(), "amax"
-            )
-            ** 2
-        )
-        promise = (best / best.mean().clamp(min=1e-12) + _LEAST_PROMISE).lerp(promise, _MEMORY)
+        promise = promised(promise, new.options.flatten(), gains.flatten())
     return new
 
 
-def _redrawn(new: NewNodes, weights: Tensor, degree: int) -> tuple[NewNodes, Tensor]:
-    """With other options in place of the hopeless; and which repeat an earlier one of their row."""
-    count, width = len(new.odds), _OPTIONS_PER_EDGE * degree
-    kept = new.odds.topk(min(width // 2, new.odds.shape[1]))
-    drawn = weighted_draws(weights, count * width).view(count, width)
-    odds = torch.cat([kept.values, torch.zeros_like(drawn[:, len(kept.values.T) :])], 1)
-    drawn[:, : len(kept.values.T)] = new.options.gather(1, kept.indices).where(
-        kept.values > 0, drawn[:, : len(kept.values.T)]
+def _evenly_mixed(classes: Tensor) -> Tensor:
+    """A random order in which each stretch has its share of every one of ``classes`` (k,)."""
+    order = (classes + torch.rand(len(classes), device=classes.device) / 2).argsort()
+    sizes, ranks = classes.bincount(), torch.arange(len(classes), device=classes.device)
+    turns = (ranks - (sizes.cumsum(0) - sizes)[classes[order]]) / sizes[classes[order]]
+    return order[turns.argsort(stable=True)]
+
+
+def _relative(gradient: Tensor, quota: int) -> Tensor:
+    """In units of each row's ``quota``-th largest size, and cut off at ``STEEPEST`` of those."""
+    top = gradient.abs().topk(quota).values
+    unit = top[:, -1:].maximum(1e-3 * top[:, :1]).clamp(min=torch.finfo(top.dtype).tiny)
+    return (gradient / unit).clamp_(-STEEPEST, STEEPEST)
+
+
+def _improved(relaxed: Relaxation, shares: Tensor, gradient: Tensor, progress: float) -> Tensor:
+    if not shares.numel():
+        return shares
+    gains = _relative(gradient, max(1, relaxed.profiles.filled))
+    return relaxed.profiles.project(relaxed.route.stepped(shares, gains, progress))
+
+
+def _redrawn(new: NewNodes, weights: Tensor, degree: int) -> NewNodes:
+    """With other options beside the likeliest. Rows are sorted, and a repeat has no probability."""
+    kept = new.odds.topk(min(_KEPT_PER_EDGE * degree, new.odds.shape[1]))
+    count, width = len(new.odds), (_KEPT_PER_EDGE + _DRAWN_PER_EDGE) * degree
+    odds, old = (
+        pad(part, (0, width - part.shape[1]))
+        for part in (kept.values, new.options.gather(1, kept.indices))
     )
-    options, order = drawn.sort(stable=True)
-    repeats = options == torch.cat([options[:, :1] - 1, options[:, :-1]], 1)
-    return NewNodes(options, odds.gather(1, order), new.shares), repeats
+    drawn = weighted_draws(weights, count * width).view(count, width)
+    options, order = old.where(odds > 0, drawn).sort(stable=True)
+    return NewNodes(options, odds.gather(1, order), new.shares)

@@ -19,16 +19,21 @@ from elrdgl.grid.plan import Poisoning
 from elrdgl.grid.tasks import AttackTask
 from elrdgl.paths import write_text
 from elrdgl.registry import attack_class, get_attack
+from elrdgl.report.change_tables import feature_table, label_table, new_node_table
 from elrdgl.report.formats import write_csv
 from elrdgl.report.graph_tables import flip_table, homophily
 
 _FLIPS, _GRAPH, _SPLIT, _PERTURBATION = "flips.csv", "graph.npz", "split.json", "perturbation.npz"
+_NODES, _FEATURES, _LABELS = "new_nodes.csv", "feature_changes.csv", "label_changes.csv"
 _MARKS = {
     _FLIPS: rb"^source,target,change",
     _GRAPH: rb"elrdgl_node_ids",
     "graph_[0-9]*.npz": rb"elrdgl_node_ids",
     _SPLIT: rb'"budget": [^,]*, "seed": -?\d+}$',
     _PERTURBATION: rb"kind\.npy",
+    _NODES: rb"^node(,feature,value)?\n(injected_|$)",
+    _FEATURES: rb"^node,feature,old,new\n",
+    _LABELS: rb"^node,old,new\n",
 }
 
 
@@ -66,6 +71,12 @@ def run(options: Namespace) -> int:
 
 def _write(out: Path, dataset: Dataset, made: Perturbation, about: dict[str, Any]) -> None:
     write_csv(out / _FLIPS, flip_table(dataset, made))
+    if made.new_nodes:
+        write_csv(out / _NODES, new_node_table(dataset, made))
+    if made.feature_values is not None:
+        write_csv(out / _FEATURES, feature_table(dataset, made))
+    if len(made.label_flips):
+        write_csv(out / _LABELS, label_table(dataset, made))
     made.save(out / _PERTURBATION)
     for graph in made.graphs():
         apart = made.owners is not None
@@ -79,12 +90,13 @@ def _write(out: Path, dataset: Dataset, made: Perturbation, about: dict[str, Any
 
 def _summary(dataset: Dataset, made: Perturbation) -> list[str]:
     changes = flip_table(dataset, made).change.value_counts().to_dict()
-    lines = [
-        ", ".join(
-            f"{count:,} {change}"
-            for change, count in ({"added": 0, "removed": 0} | changes).items()
-        )
-    ]
+    if len(made.flips) == len(made):
+        changes = {"added": 0, "removed": 0} | changes
+    lines = [", ".join(f"{count:,} {change}" for change, count in changes.items())]
+    if made.new_nodes:
+        return [f"{made.new_nodes:,} new nodes with {len(made.flips):,} edges"]
+    if len(made) and not len(made.flips):
+        return lines
     if len(made.flips):
         edges = np.column_stack(dataset.adjacency.nonzero())
         flips, clean = (

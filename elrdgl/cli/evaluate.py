@@ -1,4 +1,4 @@
-"""``elrdgl evaluate``: a generated grid of the worst case, for poisoning and for evasion."""
+"""``elrdgl evaluate``: a generated grid of the strongest attacks, for poisoning and for evasion."""
 
 from argparse import Namespace
 from dataclasses import fields
@@ -9,11 +9,18 @@ from elrdgl import yamlfile
 from elrdgl.cli import inputs
 from elrdgl.cli.grid import run_plan
 from elrdgl.data.options import Columns
-from elrdgl.errors import InputError
+from elrdgl.errors import InputError, located, unknown
 from elrdgl.grid.schema import GridFile, validate
 
 _HEADER = "# Written by elrdgl evaluate. To change it, copy it and run the copy with elrdgl grid.\n"
 _SEEDS = [0, 1, 2, 3, 4]
+_BOTH = "poisoning", "evasion"
+_ATTACKS = {
+    "edges": ("worst_case", _BOTH),
+    "nodes": ("node_injection", _BOTH),
+    "features": ("feature_flips", _BOTH),
+    "labels": ("label_flips", ("poisoning",)),
+}
 
 
 def run(options: Namespace) -> int:
@@ -24,6 +31,15 @@ def run(options: Namespace) -> int:
         if not len(dataset.split.test):
             raise InputError(f"{dataset.name} has no test node to score. Give a --split with some.")
     return run_plan(options, plan, options.out, inputs.files(options), text)
+
+
+def _threats(options: Namespace) -> list[str]:
+    names = [name.strip() for name in options.threats.split(",")]
+    with located("--threats"):
+        for name in names:
+            if name not in _ATTACKS:
+                raise unknown("threat", name, _ATTACKS)
+    return [name for name in _ATTACKS if name in names]
 
 
 def _dataset(options: Namespace) -> dict[str, Any]:
@@ -50,19 +66,22 @@ def _grid(options: Namespace) -> dict[str, Any]:
     if label in baselines and entry != baselines[label]:
         label += " (yours)"
 
-    def attack(mode: str, on: dict[str, Any]) -> dict[str, Any]:
-        params = {"mode": mode, "knows_labels": True, "effort": options.effort}
-        budgets = [0, *options.budgets]
-        return {"use": "worst_case", "budgets": budgets, "datasets": [on["name"]], "params": params}
-
+    graphs, attacks = {"poisoning": dataset, "evasion": unseen}, {}
+    for threat in _threats(options):
+        use, its_modes = _ATTACKS[threat]
+        for mode in its_modes:
+            attacks[mode if threat == "edges" else f"{mode} by {threat}"] = {
+                "use": use,
+                "budgets": [0, *options.budgets],
+                "datasets": [graphs[mode]["name"]],
+                "params": {"mode": mode, "knows_labels": True, "effort": options.effort},
+            }
+    modes = dict.fromkeys(attack["params"]["mode"] for attack in attacks.values())
     return {
         "title": f"How robust is {label} on {dataset['name']}?",
         "verdict": label,
-        "datasets": [dataset, unseen],
+        "datasets": [graphs[mode] for mode in modes],
         "seeds": _SEEDS,
-        "attacks": {
-            "poisoning": attack("poisoning", dataset),
-            "evasion": attack("evasion", unseen),
-        },
+        "attacks": attacks,
         "defenses": {label: entry} | baselines,
     }

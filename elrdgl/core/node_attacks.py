@@ -118,6 +118,9 @@ class LabelAttack(Attack):
     def check(self, dataset: Dataset, budget: float) -> None:
         if self.evades:
             raise InputError("labels matter only in training, so this only poisons. Remove mode.")
+        controlled = self.controlled_nodes(dataset.node_ids)
+        if controlled is not None and not controlled[dataset.split.train].any():
+            raise InputError("no controlled node is a training node, so it has no label to flip.")
         super().check(dataset, budget)
 
     def validation_count(self, count: int, train: int, val: int) -> int:

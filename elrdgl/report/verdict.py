@@ -1,7 +1,8 @@
 """The findings of a report in sentences: how robust one defense is, and how far to trust that."""
 
-from math import isnan
+from math import isnan, nan
 
+from elrdgl.core.threats import EDGES
 from elrdgl.report.summary import WORST_CASE, Panel, Report
 
 _MARGIN = 1.0  # points of accuracy
@@ -13,17 +14,26 @@ def _side(accuracy: float, other: float) -> str:
     return "above" if accuracy > other else "below"
 
 
+def _floor(report: Report, panel: Panel) -> float:
+    """The accuracy without edges. Other threats hurt that too, which must not lower the bar."""
+    if panel.threat == EDGES:
+        return panel.floor(report.baseline)
+    return nan if panel.budgets[0] else panel.curve(report.baseline)[0]
+
+
 def _clause(report: Report, panel: Panel) -> str:
-    curve, floor = panel.curve(report.subject), panel.floor(report.baseline)
+    curve, floor = panel.curve(report.subject), _floor(report, panel)
     start = f"from {curve[0]:.1f}% " if not panel.budgets[0] else ""
     others = [
         f"{_side(curve[-1], mean)} {name} ({mean:.1f}%)"
         for name in panel.scores
-        if name not in (report.subject, report.baseline)
+        if name != report.subject
+        and (name != report.baseline or panel.threat != EDGES)
         and not isnan(mean := panel.curve(name)[-1])
     ]
     if not isnan(floor) and report.subject != report.baseline:
-        others.append(f"{_side(curve[-1], floor)} a model without edges ({floor:.1f}%)")
+        which = "a model" if panel.threat == EDGES else "an unattacked model"
+        others.append(f"{_side(curve[-1], floor)} {which} without edges ({floor:.1f}%)")
     budget = panel.budget_text(panel.budgets[-1])
     return f"{panel.attack} at {budget} takes it {start}to {curve[-1]:.1f}%" + (
         f", {' and '.join(others)}" if others else ""
@@ -39,9 +49,12 @@ def verdict(report: Report) -> str | None:
     ]
     panels = [panel for panel in every if not isnan(panel.curve(report.subject)[-1])]
     statuses = set(report.rows.status[report.rows.defense == report.subject])
+    if statuses == {"n/a"}:
+        reason = report.rows.note[report.rows.defense == report.subject].iloc[0]
+        return f"There is no verdict on {report.subject}: {reason}"
     if not panels or "failed" in statuses:
         return f"There is no verdict on {report.subject}: not all of its fits have a result."
-    leads = [panel.curve(report.subject)[-1] - panel.floor(report.baseline) for panel in panels]
+    leads = [panel.curve(report.subject)[-1] - _floor(report, panel) for panel in panels]
     finding = "is not robust" if any(lead <= -_MARGIN for lead in leads) else "holds"
     if any(map(isnan, leads)):
         finding = "under attack"
