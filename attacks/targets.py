@@ -129,7 +129,7 @@ class TargetByTarget(VictimAttack, TargetedAttack):
         return np.unique(np.concatenate([ranked[:_EXTREME], ranked[-_EXTREME:], middle]))
 
     def choose_flips(self, view: View, count: int, seed: int) -> Flips:
-        (attack, *about), none = self.prepare(view, seed), view.adjacency.pairs[:0]
+        (attack, method, warnings), none = self.prepare(view, seed), view.adjacency.pairs[:0]
         controlled = self.allowance(view, count).owned(view.labels) > 0
         state = clean = State(view.adjacency, none, none, controlled)
         targets, wanted, states = view.test.tolist(), self.wanted_class(view.class_names), []
@@ -140,7 +140,9 @@ class TargetByTarget(VictimAttack, TargetedAttack):
             if self.protocol == "separate":
                 states.append((state.edge_flips, state.feature_flips))
         if self.protocol == "shared":
-            return Flips(state.edge_flips, state.feature_flips.cpu().numpy(), None, *about)
+            return Flips(
+                state.edge_flips, state.feature_flips.cpu().numpy(), None, method, warnings
+            )
         edges, features = zip(*states, strict=True)
         owners = np.repeat(targets * 2, [len(flips) for flips in (*edges, *features)])
-        return Flips(torch.cat(edges), torch.cat(features).cpu().numpy(), owners, *about)
+        return Flips(torch.cat(edges), torch.cat(features).cpu().numpy(), owners, method, warnings)

@@ -3,9 +3,10 @@
 from collections import deque
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
+import scipy.sparse as sp
 import torch
 from torch import Tensor
 
@@ -85,7 +86,8 @@ class Victim:
         """Its graph, with the nodes as the copies know them."""
         nodes = self.copies[0].parts()[1].nodes(view)
         is_same = nodes.origin is None and view.nodes.origin is None
-        if is_same and (own := view.feature_matrix) is not None:  # they may differ in their units
+        if is_same and nodes.matrix is not None:  # the copies may have other units
+            own = cast(sp.csr_array, view.feature_matrix)
             is_same = nodes.matrix.shape == own.shape and np.array_equal(
                 nodes.matrix.data, own.data
             )

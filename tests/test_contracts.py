@@ -12,7 +12,6 @@ import torch
 from torch.testing import assert_close
 
 import elrdgl
-from attacks.victims import Victim
 from elrdgl.adversary.ascent import certain
 from elrdgl.adversary.blocks import Block
 from elrdgl.core.dataset import Split
@@ -185,21 +184,14 @@ def test_new_nodes_and_features_reach_a_defense_through_itself(small, name):
     fitted = fitted_to(small, name)
 
     def left_by(attack, **params):
-        attack = elrdgl.get_attack(
-            attack, victim=fitted, mode="evasion", knows_labels=True, **params
-        )
-        route = next(
-            attack.routes(Victim.of(fitted, small.view(granted=small.split.test), "test", 0))
-        )
-        made = attack.along(route, *[False] * ("degree" in params), attack.count(small, 0.1))
-        return small.accuracy(
-            fitted.predict(small.perturbed(made.perturbation(small.fingerprint))).argmax(1)
-        )
+        params |= {"victim": fitted, "mode": "evasion", "knows_labels": True, "steps": 8}
+        made = elrdgl.get_attack(attack, **params).perturb(small, 0.1)
+        return small.accuracy(fitted.predict(small.perturbed(made)).argmax(1))
 
     clean = small.accuracy(fitted.predictions)
-    assert left_by("feature_flips", steps=8) < clean - 5
+    assert left_by("feature_flips") < clean - 5
     if name in READ_EDGES:
-        assert left_by("node_injection", steps=10, degree=8) < clean - 5
+        assert left_by("node_injection", degree=8, hao=False) < clean - 5
 
 
 @cache

@@ -112,7 +112,8 @@ def test_an_attack_runs(small, name, gpu, brief_fits):
     attack = brief(elrdgl.get_attack(name), **{"effort": 0.005} if name == "worst_case" else {})
     if attack.targeted:
         attack = replace(attack, targets=tuple(small.node_ids[small.split.test[:2]].tolist()))
-    made = attack.perturb(small, 2 if attack.targeted else 0.02, device=gpu)
+    share = 0.1 if name == "label_flips" else 0.02  # of its 12 labels
+    made = attack.perturb(small, 2 if attack.targeted else share, device=gpu)
     assert small.perturbed(made).fingerprint != small.fingerprint
 
 

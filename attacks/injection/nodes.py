@@ -64,10 +64,10 @@ class Profiles:
         start = np.where(is_sparse, 0, ranges.low)
         end = np.where(is_sparse & (-ranges.low > ranges.high), ranges.low, ranges.high)
         quota = round(ranges.row_counts.mean()) - (ranges.is_sparse & ~is_sparse).sum()
-        parts = (
+        start, end, sparse = (
             torch.tensor(part, device=device) for part in (start, end, np.flatnonzero(is_sparse))
         )
-        return cls(*parts, int(np.clip(quota, 0, is_sparse.sum())))  # type: ignore[call-arg]
+        return cls(start, end, sparse, int(np.clip(quota, 0, len(sparse))))
 
     @property
     def filled(self) -> int:

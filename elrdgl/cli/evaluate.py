@@ -66,7 +66,8 @@ def _grid(options: Namespace) -> dict[str, Any]:
     if label in baselines and entry != baselines[label]:
         label += " (yours)"
 
-    graphs, attacks = {"poisoning": dataset, "evasion": unseen}, {}
+    graphs = {"poisoning": dataset, "evasion": unseen}
+    attacks: dict[str, Any] = {}
     for threat in _threats(options):
         use, its_modes = _ATTACKS[threat]
         for mode in its_modes:

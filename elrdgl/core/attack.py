@@ -289,7 +289,7 @@ class Attack(Settings, ABC):
             if name not in self.threat.fields and value is not None and value.shape[0]:
                 raise self.fault(f"{self.threat.action}, so it cannot give {name}")
         size, features = dataset.num_nodes, dataset.features
-        ends = {
+        ends: dict[str, tuple[np.ndarray, Any]] = {
             "node": (made.flips, size + made.new_nodes),
             "feature": (made.feature_flips, (size, 0 if features is None else features.shape[1])),
             "label": (made.label_flips, (size, len(dataset.class_names))),

@@ -118,7 +118,7 @@ class _RelaxedNodes(Nodes):
         vars(self)["dense" if isinstance(features, Tensor) else "sparse"] = features
 
     @cached_property
-    def matrix(self) -> sp.csr_array:  # type: ignore[override]
+    def matrix(self) -> sp.csr_array:
         return self.sparse.detach().without_zeros().to_scipy()
 
     @cached_property

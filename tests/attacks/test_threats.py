@@ -124,9 +124,14 @@ def test_features_flip_or_move_by_their_bound(mixed):
     assert (old != new).sum() == len(made) == mixed.features.nnz // 10
     assert (old == new)[60:].all()
     assert np.isin(new[:, :40], (0, 1)).all()
-    assert np.abs(new - old)[:, 40:].max(0) == pytest.approx(0.5 * old[:, 40:].std(0), rel=1e-3)
-    assert (new < old)[:, 40:].any()
-    assert (new > old)[:, 40:].any()
+    assert (np.abs(new - old) / old.std(0))[:, 40:].max() == pytest.approx(0.5, rel=1e-3)
+
+
+def test_dense_features_move_either_way(mixed):
+    dataset = replace(mixed, features=mixed.features[:, 40:])
+    made = evasion("feature_flips", fitted := fitted_to(dataset), steps=20).perturb(dataset, 0.2)
+    assert set(np.sign((dataset.perturbed(made).features - dataset.features).data)) == {-1, 1}
+    assert left(dataset, fitted, made) < dataset.accuracy(fitted.predictions) - 10
 
 
 def test_blocks_of_features_do_about_as_well_as_all_at_once(monkeypatch):

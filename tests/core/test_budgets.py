@@ -118,7 +118,7 @@ def test_controlled_nodes_are_read_as_people_save_them(ids, text):
     assert np.flatnonzero(attack.controlled_nodes(ids)).tolist() == [1, 3]
 
 
-def test_controlled_nodes_in_a_workbook_or_as_one_id():
+def test_controlled_nodes_in_a_frame_or_as_one_id():
     pd.DataFrame({"who": [11, 13]}).to_parquet("ours.parquet")
     Path("one.txt").write_text("Ann Lee\n")
     for path, ids, places in (("ours.parquet", NUMBERS, [1, 3]), ("one.txt", NAMES, [1])):
