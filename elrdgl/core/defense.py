@@ -92,3 +92,12 @@ class Defense(Settings, ABC):
         adjacency = view.adjacency if fitted.adjacency is None else fitted.adjacency
         logits, source = fitted.logits.detach().cpu(), Source.of(view)
         return replace(fitted, logits=logits, adjacency=adjacency.to("cpu"), source=source)
+
+    def refit(self, view: View, fitted: Fitted, seed: int) -> Fitted | None:
+        """Train on more labels, and keep what validation chose for ``fitted``. None if it cannot.
+
+        The validation nodes of ``view`` are training nodes too, so they must choose nothing new.
+        """
+        if not fitted.epoch or "epochs" not in {field.name for field in fields(self)}:
+            return None
+        return replace(self, epochs=fitted.epoch).fit(view, seed=seed)  # type: ignore[call-arg]

@@ -18,7 +18,7 @@ from elrdgl.core.hashing import seeded
 from elrdgl.core.view import HIDDEN, View
 from elrdgl.errors import InputError, NotApplicableError
 from elrdgl.nn.graph import Graph, Nodes
-from elrdgl.nn.model import Model, Pipeline
+from elrdgl.nn.model import Calibration, Model, Pipeline
 from elrdgl.sparse.matrix import SparseMatrix
 from elrdgl.sparse.pattern import Layout
 
@@ -123,7 +123,8 @@ class Fitted:
 
     @property
     def probabilities(self) -> Tensor:
-        return self.logits.softmax(1)
+        """(nodes, classes). They are calibrated if the fit is an audit's."""
+        return Calibration.among(self.weights).probabilities(self.logits)
 
     @property
     def graph(self) -> dgl.DGLGraph:
@@ -171,7 +172,7 @@ class Fitted:
             raise InputError(
                 f"the model was not fitted to {dataset.name}. Load the graph it was fitted to."
             )
-        return Fitted(self.predict(dataset), dataset.view().adjacency)
+        return Fitted(self.predict(dataset), dataset.view().adjacency, self.weights)
 
     @property
     def device(self) -> torch.device:

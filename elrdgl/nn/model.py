@@ -47,13 +47,13 @@ class Pipeline(nn.Module):
 
     def __init__(self, transform: Callable[[Graph], Graph] | None, model: Model) -> None:
         super().__init__()
-        self.transform, self.model = transform, model
+        self.transform, self.model, self.calibration = transform, model, Calibration()
 
     def transformed(self, graph: Graph) -> Graph:
         return graph if self.transform is None else self.transform(graph)
 
     def forward(self, graph: Graph) -> Tensor:
-        return self.model(self.transformed(graph))
+        return self.calibration(self.model(self.transformed(graph)))
 
     def freeze(self) -> None:
         """End the training: no dropout, and no gradient but the graph's."""
@@ -79,3 +79,41 @@ class Learned(nn.Module):
                 self.register_parameter(name, nn.Parameter(tensor.detach(), requires_grad=False))
             else:
                 self.register_buffer(name, tensor.detach())
+
+
+class Calibration(Learned):
+    """The last step of a pipeline. It does nothing until an audit has fitted it.
+
+    The logits become ``slope logits + bias + favour``, so that the largest is still the answer.
+    The probabilities are ``(1 - sum(floor)) softmax(slope logits + bias) + floor``.
+
+    Attributes:
+        bias, favour, floor: (classes,). ``favour`` leans the answer towards rare classes.
+    """
+
+    LOWEST_LOGIT = -50  # below a node's highest; a model may give minus infinity
+
+    slope: Tensor
+    bias: Tensor
+    favour: Tensor
+    floor: Tensor
+
+    @classmethod
+    def among(cls, weights: Mapping[str, Tensor]) -> "Calibration":
+        """That in a pipeline's ``weights``, on the CPU."""
+        found, prefix = cls(), "calibration."
+        own = [name for name in weights if name.startswith(prefix)]
+        found.keep(**{name.removeprefix(prefix): weights[name].cpu() for name in own})
+        return found
+
+    def forward(self, logits: Tensor) -> Tensor:
+        if not hasattr(self, "slope"):
+            return logits
+        relative = (logits - logits.amax(1, keepdim=True)).clamp(min=self.LOWEST_LOGIT)
+        return self.slope * relative + self.bias + self.favour
+
+    def probabilities(self, logits: Tensor) -> Tensor:
+        """For ``logits`` that this has given."""
+        if not hasattr(self, "slope"):
+            return logits.softmax(1)
+        return (1 - self.floor.sum()) * (logits - self.favour).softmax(1) + self.floor

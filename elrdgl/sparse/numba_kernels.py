@@ -32,7 +32,7 @@ Kernel = Callable[..., Any]
 np.empty(30 * 2**20, np.uint8)
 
 
-def _compile(kernel: Kernel, *variant: object) -> Kernel:
+def compiled(kernel: Kernel, *variant: object) -> Kernel:
     # Numba names its cache files after the function. Processes that compile two variants under
     # one name at the same time can swap their files, so each variant has a name of its own.
     kernel.__qualname__ = "_".join(map(str, (kernel.__name__, *variant)))
@@ -69,7 +69,7 @@ def _product_kernel(width: int, layout: Layout, dtype: torch.dtype) -> Kernel:
             if gathers:  # overwrites what a diagonal entry scattered, so that it counts once
                 store(out, here, even + odd)
 
-    return _compile(product, width, layout.name, dtype.itemsize)
+    return compiled(product, width, layout.name, dtype.itemsize)
 
 
 @cache
@@ -94,7 +94,7 @@ def _sampled_kernel(width: int, layout: Layout, dtype: torch.dtype) -> Kernel:
                     terms = own_right * load(left, there, width)
                 out[entry] += total(terms)
 
-    return _compile(sampled, width, layout.name, dtype.itemsize)
+    return compiled(sampled, width, layout.name, dtype.itemsize)
 
 
 @cache
@@ -195,7 +195,7 @@ def _scan_kernel(width: int, dtype: torch.dtype) -> Kernel:
             top += 4
         return top
 
-    return _compile(scan, width, dtype.itemsize)
+    return compiled(scan, width, dtype.itemsize)
 
 
 def scan(
@@ -236,7 +236,7 @@ def _compact_kernel(dtype: torch.dtype) -> Kernel:
                 count += values[entry] >= floor
             kept_offsets[row + 1] = count
 
-    return _compile(compact, dtype.itemsize)
+    return compiled(compact, dtype.itemsize)
 
 
 def compact(pattern: Pattern, values: Tensor, floor: float) -> tuple[Pattern, Tensor]:
@@ -266,7 +266,7 @@ def _median_kernel(dtype: torch.dtype) -> Kernel:
                     if lacking[row] <= 0:
                         found[dimension, row], lacking[row] = node, np.inf
 
-    return _compile(medians, dtype.itemsize)
+    return compiled(medians, dtype.itemsize)
 
 
 def medians(pattern: Pattern, weights: Tensor, dense: Tensor) -> Tensor:

@@ -134,4 +134,4 @@ def test_kernels_run_where_nothing_can_be_cached(monkeypatch):
         return 2 * value
 
     monkeypatch.setattr(CacheImpl, "_locator_classes", [])
-    assert numba_kernels._compile(double)(21) == 42
+    assert numba_kernels.compiled(double)(21) == 42
