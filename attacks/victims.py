@@ -159,10 +159,10 @@ class Victim:
         return lambda graph, step: defense.meta_gradient(self.view, graph, loss, fitted, epochs)[1]
 
     def shortened(self, epochs: int) -> Defense | None:
-        """The defense with at most so many epochs."""
-        if not isinstance(self.defense, GradientDefense):
+        """The defense as its first copy ran, with at most so many epochs."""
+        if not isinstance(defense := self.copies[0].defense, GradientDefense):
             return self.defense
-        return replace(self.defense, epochs=min(epochs, self.defense.epochs))
+        return replace(defense, epochs=min(epochs, defense.epochs))
 
     @cached_property
     def learning_epochs(self) -> int:

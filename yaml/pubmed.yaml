@@ -8,5 +8,5 @@ defenses:
   MLP: {use: mlp}
   GCN: {use: gcn}
   GCN-Jaccard: {use: gcn_jaccard}
-  ELR-GNN: {use: elr_gnn, seeds: [0, 1, 2]}
+  ELR-GNN: {use: elr_gnn, params: {rank: 64}, seeds: [0, 1, 2]}
   ELR+: {use: elr_plus}

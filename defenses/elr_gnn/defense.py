@@ -4,14 +4,10 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, Self, cast
 
 from defenses.elr_gnn.estimate import Estimate
+from defenses.elr_gnn.search import defaults, search
 from defenses.elr_gnn.training import Alternation, Joint, Objective
-from defenses.elr_gnn.transform import (
-    DEFAULT_EPSILON,
-    DEFAULT_RANK,
-    MAX_EDGES,
-    LearnedEstimate,
-    LowRankEstimate,
-)
+from defenses.elr_gnn.transform import MAX_EDGES, LearnedEstimate, LowRankEstimate
+from elrdgl.core.fitted import Fitted
 from elrdgl.core.memory import require_memory
 from elrdgl.core.settings import BelowOne, Count, NonNegative
 from elrdgl.core.view import View
@@ -23,25 +19,6 @@ from elrdgl.nn.training import Trainer
 from elrdgl.sparse.spectral import resolve_rank
 
 _BYTES_PER_NODE_AND_COLUMN = 60  # without the kept pairs, which max_edges limits
-# The settings of best mean validation accuracy over the graphs of Table I.
-_WITH_FEATURES: dict[str, Any] = {
-    "rank": DEFAULT_RANK,
-    "epsilon": DEFAULT_EPSILON,
-    "structure_lr": 0.03,
-    "lambda_sim": 1e-4,
-    "lambda_fr": 2e-3,
-    "self_loops": True,
-    "straight_through": False,
-}
-_WITHOUT_FEATURES: dict[str, Any] = {
-    "rank": 17,
-    "epsilon": 0.067,
-    "structure_lr": 1e-4,
-    "lambda_sim": 0.15,
-    "lambda_fr": 1.9,
-    "self_loops": False,
-    "straight_through": True,
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,11 +29,25 @@ class ELRGNN(GCNDefense):
     ``Lambda Lambda^T``, each epoch takes an Adam step on the GCN for ``L_CE``, then an SGD step on
     U_d (nodes, rank) for ``L_CE + lambda_sim ||A - B||^2 + lambda_fr ||Lambda||^2``.
 
-    A setting that is None takes its default for a graph with features, or for one without.
+    Without a rank, each fit chooses that and the other settings that are None on its validation
+    nodes; ``fitted.defense`` has them. With one, the others take fixed defaults.
 
     Attributes:
+        rank: d, the singular values that are kept.
+        epsilon: the least entry of ``Lambda Lambda^T`` that survives pruning.
+        lambda_sim, lambda_fr: the weights of the distance from the input, and of Lambda's norm.
+        structure_lr: the learning rate of U_d.
+        max_edges: fail if more pairs than this survive pruning.
         landmarks: if set, an approximation: a pair is kept only if one of its nodes has one of
             so many longest rows of Lambda. Time and memory are then linear in the nodes.
+        use_sim, use_fr, prune: false is an ablation, without that term or without pruning.
+        init: U_d starts from the SVD, or as an ablation at random.
+        update: the GCN and U_d step in turn, or as an ablation together.
+        self_loops: whether I is added before normalising.
+        degrees: whose degrees normalise the estimate: its own, or the input's.
+        similarity: whether A is compared with the estimate after normalising, or before.
+        squared_norms: whether both norms are squared, as in the paper's equations.
+        straight_through: whether pruned entries have a gradient.
     """
 
     rank: Count | None = None
@@ -84,15 +75,26 @@ class ELRGNN(GCNDefense):
     squared_norms: bool = True
     straight_through: bool | None = None
 
+    def filled(self, settings: dict[str, Any]) -> Self:
+        """With those of ``settings`` that are not set yet."""
+        return replace(self, **{k: v for k, v in settings.items() if getattr(self, k) is None})
+
+    def with_defaults(self, view: View) -> Self:
+        usual = defaults(view)
+        return self.filled(usual | {"rank": resolve_rank(self.rank, usual["rank"], view.num_nodes)})
+
     def resolved(self, view: View) -> Self:
-        defaults = _WITH_FEATURES if view.has_features else _WITHOUT_FEATURES
-        unset = {name: value for name, value in defaults.items() if getattr(self, name) is None}
-        unset["rank"] = resolve_rank(self.rank, defaults["rank"], view.num_nodes)
-        return replace(self, **unset)
+        # A search must see the graph as it is after an attack, so it waits for the fit.
+        return self if self.rank is None else self.with_defaults(view)
+
+    def tuned(self, view: View, seed: int) -> Self:
+        if self.rank is not None:
+            return self.resolved(view)
+        return cast(Self, search(self, view.training, seed))
 
     def check(self, view: View) -> None:
         super().check(view)
-        columns = (self.resolved(view).rank or 1) + self.hidden // 2
+        columns = (self.with_defaults(view).rank or 1) + self.hidden // 2
         needed = _BYTES_PER_NODE_AND_COLUMN * view.num_nodes * columns
         require_memory(needed, self, "a lower rank, or gcn_jaccard", view.device)
 
@@ -117,6 +119,11 @@ class ELRGNN(GCNDefense):
         trainer = Joint if self.update == "joint" else Alternation
         structure = self.objective, self.structure_lr or 0.0, self.init == "random"
         return trainer(self, pipeline, view, *structure)
+
+    def retrainer(self, view: View, fitted: Fitted) -> Trainer:
+        if self.rank is not None:
+            return super().retrainer(view, fitted)
+        return replace(cast(Self, fitted.defense), epochs=self.epochs).retrainer(view, fitted)
 
     def edge_scores(self, pipeline: Pipeline, graph: Graph) -> EdgeScores:
         """The estimate before normalisation, and the share of each edge's weight that it keeps."""

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -64,8 +65,12 @@ class ModelDefense(Defense):
     def untrained(self, view: View) -> Pipeline:
         return self.build(view.nodes.sparse.shape[1], view.num_classes, view.device)
 
+    def tuned(self, view: View, seed: int) -> Self:
+        """``resolved``, and with any settings that a fit chooses on its validation nodes."""
+        return self.resolved(view)
+
     def learn(self, view: View, seed: int) -> Fitted:
-        defense, graph = self.resolved(view), view.model_graph
+        defense, graph = self.tuned(view, seed), view.model_graph
         with seeded(seed, view.device):
             pipeline = defense.untrained(view)
             fitted = defense.train(pipeline, view.training)

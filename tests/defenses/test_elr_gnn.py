@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import dgl
 import pytest
 import torch
@@ -12,7 +14,7 @@ from defenses.elr_gnn.pruning import Pruner
 from elrdgl.core.graphs import to_matrix
 from elrdgl.nn.graph import Graph, Nodes
 from tests import dense_elr_gnn as dense
-from tests.helpers import generator, observed_logits, with_weights
+from tests.helpers import figures, generator, observed_logits, with_weights, write
 
 BASE = {
     **{"rank": 8, "epsilon": 0.05, "lambda_sim": 0.01, "lambda_fr": 0.02, "structure_lr": 0.01},
@@ -135,3 +137,30 @@ def test_the_transform_is_equations_3_to_5(small):
     assert_close(to_matrix(cleaned).to_dense(), (estimate * (estimate >= 0.05)).float())
     assert "feat" in cleaned.ndata
     assert graph.num_edges() == 2 * small.num_edges
+
+
+def test_without_a_rank_validation_chooses_and_the_fit_records_it(small, monkeypatch, tmp_path):
+    epochs = observed_logits(monkeypatch)
+    fitted = ELRGNN(epochs=40, lambda_fr=0.01, hidden=8).fit(small, seed=1)
+    chosen = fitted.defense
+    assert 40 < len(epochs) <= 2 * 40
+    assert (chosen.lambda_fr, chosen.hidden, chosen.epochs) == (0.01, 8, 40)
+    assert torch.equal(chosen.fit(small, seed=1).logits, fitted.logits)
+    fitted.save(tmp_path / "model.npz")
+    assert elrdgl.Fitted.load(tmp_path / "model.npz").defense == chosen
+    retrainer = ELRGNN(epochs=3).retrainer(small.view(), fitted)
+    assert retrainer.settings == replace(chosen, epochs=3)
+
+
+def test_the_search_finds_the_low_rank_that_communities_need(cli):
+    grid = """
+        datasets: [{name: blocks, synthetic: {nodes: 2000}}]
+        attacks: {random: {use: random, budgets: 0.5}}
+        defenses:
+          Free: {use: elr_gnn, params: {epochs: 40}}
+          Fixed: {like: Free, params: {rank: 64}}
+        """
+    assert cli("grid", write("grid.yaml", grid))[0] == 0
+    free, fixed = figures("results/grid").itertuples()
+    assert ("rank=4," in free.chosen, fixed.chosen) == (True, "")
+    assert free.test_accuracy > fixed.test_accuracy

@@ -1,0 +1,137 @@
+"""ELR-GNN's choice of its own settings: a short race on the validation nodes.
+
+Five alternatives train for a twentieth of the epochs, and the best one or two then meet the defaults
+for a quarter. Those skip the first round, which is too short for what learning the graph gains. With
+the fit itself that makes at most twice its epochs. One SVD serves every rank.
+"""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, cast
+
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from defenses.elr_gnn.transform import (
+    DEFAULT_EPSILON,
+    DEFAULT_RANK,
+    LearnedEstimate,
+    LowRankEstimate,
+)
+from elrdgl.core.hashing import seeded
+from elrdgl.core.view import View
+from elrdgl.errors import FitError
+from elrdgl.nn.graph import Graph
+from elrdgl.sparse.differentiable_svd import Eigenspace
+from elrdgl.sparse.spectral import resolve_rank
+
+if TYPE_CHECKING:
+    from defenses.elr_gnn.defense import ELRGNN
+
+_HEAT, _FINAL = 20, 4  # the epochs over these are a round's
+_MOST_PAIRS_PER_NODE = 400  # a candidate that grows denser would take too long
+_MOST_ENTRIES = 5_000_000  # of U_d, for a rank above the default
+_SAMPLED_PAIRS = 2**23
+
+
+def _rates(lr: float, sim: float, fr: float, *, self_loops: bool) -> dict[str, Any]:
+    """Without self-loops a pruned node has no input, so there its pruned entries have a gradient."""
+    rates = {"structure_lr": lr, "lambda_sim": sim, "lambda_fr": fr}
+    return rates | {"self_loops": self_loops, "straight_through": not self_loops}
+
+
+# All were found on the validation nodes of Table I's graphs.
+_CITATIONS = _rates(0.03, 1e-4, 2e-3, self_loops=True)
+_SLOW = _rates(1e-4, 0.1, 0.03, self_loops=True)
+_REWIRING = _rates(1e-4, 0.1, 0.3, self_loops=False)
+_WITH_FEATURES = {"rank": DEFAULT_RANK, "epsilon": DEFAULT_EPSILON} | _CITATIONS
+_WITHOUT_FEATURES = {"rank": 17, "epsilon": 0.067} | _rates(1e-4, 0.15, 1.9, self_loops=False)
+
+
+def defaults(view: View) -> dict[str, Any]:
+    """The one setting of best mean validation accuracy over the graphs of Table I."""
+    return _WITH_FEATURES if view.has_features else _WITHOUT_FEATURES
+
+
+def _alternatives(view: View) -> list[tuple[int, int, dict[str, Any]]]:
+    """Each is a rank, the pairs a node that survive pruning at the start, and the rest."""
+    classes = view.num_classes
+    if view.has_features:
+        sizes = (16, 40), (32, 40), (128, 60), (256, 25)
+        return [(classes, 100, _SLOW), *((rank, pairs, _CITATIONS) for rank, pairs in sizes)]
+    return [
+        (classes, 120, _SLOW),
+        (4 * classes, 120, _SLOW),
+        *((factor * classes, 60, _REWIRING) for factor in (1, 4, 16)),
+    ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _FromSVD(LowRankEstimate):
+    """Takes its singular vectors from a ``space`` of at least its rank."""
+
+    space: Any
+
+    def eigenspace(self, graph: Graph) -> Eigenspace:
+        values, vectors = self.space.values[: self.rank], self.space.vectors[:, : self.rank]
+        return Eigenspace(values, vectors.contiguous(), values.diag())
+
+
+def _epsilon(factor: Tensor, pairs_per_node: float) -> float:
+    """The threshold on ``factor @ factor.T`` that keeps about so many pairs, or a tenth of all."""
+    size = len(factor)
+    dots = factor[:: max(1, size**2 // _SAMPLED_PAIRS)] @ factor.T
+    kept = max(1, round(len(dots) * min(2 * pairs_per_node, size / 5)))
+    return max(float(f"{float(dots.flatten().topk(kept).values[-1]):.2g}"), 1e-6)
+
+
+def _candidates(given: "ELRGNN", view: View) -> tuple[list["ELRGNN"], Eigenspace]:
+    """The defaults first. Each keeps what the user has set."""
+    size = view.num_nodes
+    alternatives = [
+        (resolve_rank(None, rank, size), min(pairs, given.max_edges / size / 2), rest)
+        for rank, pairs, rest in _alternatives(view)
+        if rank <= min(256, max(DEFAULT_RANK, _MOST_ENTRIES // size))
+    ]
+    first = given.with_defaults(view)
+    highest = max([first.rank or 1, *(rank for rank, _, _ in alternatives)])
+    space = Eigenspace.of(view.model_graph.matrix, highest)
+    factor = space.root()
+    others = (
+        given.filled({"rank": rank, "epsilon": _epsilon(factor[:, :rank], pairs)} | rest)
+        for rank, pairs, rest in alternatives
+    )
+    return list(dict.fromkeys([first, *others])), space
+
+
+def _merit(
+    candidate: "ELRGNN", share: int, view: View, space: Eigenspace, seed: int
+) -> tuple[float, float] | None:
+    """Validation accuracy and the negated loss, as for an epoch. None if the fit fails."""
+    limit = min(candidate.max_edges, _MOST_PAIRS_PER_NODE * view.num_nodes)
+    short = replace(candidate, epochs=candidate.epochs // share, max_edges=limit)
+    try:
+        with seeded(seed, view.device):
+            pipeline = short.untrained(view)
+            transform = cast(LearnedEstimate, pipeline.transform)
+            transform.first = _FromSVD(rank=short.rank, space=space)
+            logits, labels = short.train(pipeline, view).logits[view.val], view.labels[view.val]
+    except FitError:
+        return None
+    return float((logits.argmax(1) == labels).sum()), -float(cross_entropy(logits, labels))
+
+
+def search(given: "ELRGNN", view: View, seed: int) -> "ELRGNN":
+    """``given``, which has no rank, with the settings that validate best on ``view``."""
+    if given.epochs < _HEAT:
+        return given.with_defaults(view)
+    (first, *others), space = _candidates(given, view)
+
+    def ranked(candidates: list["ELRGNN"], share: int) -> list["ELRGNN"]:
+        merits = {c: merit for c in candidates if (merit := _merit(c, share, view, space, seed))}
+        return sorted(merits, key=merits.__getitem__, reverse=True)
+
+    best = ranked(others, _HEAT)[:2]
+    if any((each.rank or 0) > DEFAULT_RANK for each in best):  # it costs as much as two
+        del best[1:]
+    # If all fail, a fit with the defaults says why.
+    return next(iter(ranked([first, *best], _FINAL)), first)
