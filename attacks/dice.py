@@ -8,7 +8,7 @@ from attacks.sampling import Quota, require_candidates
 from attacks.surrogates import LINEAR_GCN, best_guess, linear_logits
 from elrdgl.core.attack import Attack, Pairs
 from elrdgl.core.settings import Share
-from elrdgl.core.view import View
+from elrdgl.core.view import HIDDEN, View
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +29,9 @@ class DICE(Attack):
         return LINEAR_GCN
 
     def choose_flips(self, view: View, count: int, seed: int) -> Pairs:
-        labels = best_guess(view, linear_logits(view, seed)).cpu().numpy()
+        labels = view.labels.cpu().numpy()
+        if (labels == HIDDEN).any():
+            labels = best_guess(view, linear_logits(view, seed)).cpu().numpy()
         random = np.random.default_rng(seed)
         quota = Quota(self.allowance(view, count), len(labels), random)
         edges = quota.allowed(view.adjacency.pairs.cpu().numpy())

@@ -22,12 +22,12 @@ from elrdgl.core.hashing import seeded
 from elrdgl.core.memory import require_memory
 from elrdgl.core.settings import BelowOne, Count, Positive
 from elrdgl.core.view import View
-from elrdgl.nn.graph import Normalised
+from elrdgl.nn.graph import Nodes, Normalised
 from elrdgl.nn.layers import glorot
-from elrdgl.sparse.matrix import Features, Operator, SparseMatrix
+from elrdgl.sparse.matrix import Operator, SparseMatrix
 
 _TRAINING_SHARE = {"self": 0.0, "train": 1.0, "both": 0.5}
-_BYTES_PER_NODE_AND_COLUMN = 64
+_BYTES_PER_NUMBER, _BLOCK_COLUMNS = 32, 128
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,10 +61,12 @@ class Mettack(GreedyAttack):
         return LINEAR_GCN
 
     def check(self, dataset: Dataset, budget: float) -> None:
-        columns = len(dataset.split.train) + self.approximate * self.steps * len(
-            dataset.class_names
-        )
-        require_memory(_BYTES_PER_NODE_AND_COLUMN * dataset.num_nodes * columns, self, "prbcd")
+        train, links = dataset.split.train, dataset.adjacency != 0
+        width = dataset.num_nodes if dataset.features is None else dataset.features.shape[1]
+        columns = min(width, len(train)) + self.approximate * self.steps * len(dataset.class_names)
+        paths = int((links[train] @ (links.sum(1) + 1)).sum())
+        numbers = (dataset.num_nodes + width) * max(columns, _BLOCK_COLUMNS) + 3 * paths
+        require_memory(_BYTES_PER_NUMBER * numbers, self, "prbcd")
 
     def next_flips(self, view: View, done: np.ndarray, seed: int) -> Iterator[tuple[int, int]]:
         targets = self.targets(view, self_labels(view, linear_logits(view, seed)))
@@ -75,15 +77,13 @@ class Mettack(GreedyAttack):
         controlled = None if owned is None else torch.tensor(owned, device=view.device)
         test = DegreeTest(view.adjacency.counts()) if self.degree_test else None
         flips = torch.tensor(done, device=view.device)
-        adjacency, features = flipped(view.adjacency, flips), whole(view).inputs
+        adjacency, nodes = flipped(view.adjacency, flips), whole(view).nodes
         descent = self.descent(view, targets)
         while True:
-            sizes = (features.shape[1], self.hidden), (self.hidden, view.num_classes)
+            sizes = (nodes.features.shape[1], self.hidden), (self.hidden, view.num_classes)
             with seeded(seed + self.redraw * len(flips), view.device):
                 first, second = (glorot(*size, view.device).detach() for size in sizes)
-            gradient = self.meta_gradient(
-                view, adjacency, features, targets, (first, second), descent
-            )
+            gradient = self.meta_gradient(view, adjacency, nodes, targets, (first, second), descent)
             full = None
             if limits is not None:
                 used = flips.flatten().bincount(minlength=view.num_nodes)
@@ -110,12 +110,12 @@ class Mettack(GreedyAttack):
         self,
         view: View,
         adjacency: SparseMatrix,
-        features: Features,
+        nodes: Nodes,
         targets: Tensor,
         start: tuple[Tensor, Tensor],
         descent: Descent,
     ) -> PairGradient:
-        rows = TrainingRows(adjacency, view.train, features)
+        rows = TrainingRows(adjacency, view.train, nodes)
         inputs = rows.inputs.requires_grad_(not self.approximate)
         if self.approximate:
             weights = train_with_adam(inputs, descent.labels, start, self.steps, self.lr or 0.01)
@@ -126,7 +126,7 @@ class Mettack(GreedyAttack):
 
         def loss(tap: Operator) -> Tensor:
             normalised = Normalised(tap, ones)
-            logits = normalised @ (normalised @ (features @ weights))
+            logits = normalised @ (normalised @ (nodes.features @ weights))
             by_step = logits.view(view.num_nodes, -1, view.num_classes)
             return -(by_step.log_softmax(2) * targets[:, None]).sum()
 

@@ -1,7 +1,5 @@
 """The best flip under a gradient, found exactly while looking at few of the pairs."""
 
-from collections.abc import Iterator
-
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
@@ -10,7 +8,8 @@ from attacks.constraints import DegreeTest, keeps_connected
 from elrdgl.adversary.gradients import PairGradient
 from elrdgl.sparse.matrix import SparseMatrix
 
-_FIRST_BLOCK, _LARGEST_BLOCK = 16, 256
+_ROWS_AT_ONCE = 32
+# A GPU scores so many in the time that it takes to ask it whether to stop.
 _PAIRS_AT_ONCE = 2**24
 
 
@@ -52,10 +51,11 @@ def best_flip(
     if test:
         kinds, kind_of = degrees.unique(return_inverse=True)
         passes = test.allows(degrees, kinds[:, None], kinds[None, :], 1)
-    for start, end in _blocks(len(order), order.device):
+    size = max(_ROWS_AT_ONCE, 0 if order.is_cpu else _PAIRS_AT_ONCE // len(order))
+    for start in range(0, len(order), size):
         if start and not 2 * bounds[start] > best:
             break
-        nodes = order[start:end]
+        nodes = order[start : start + size]
         scores, taken = gradient.rows(nodes), closed.take_rows(nodes).pattern
         scores.view(-1).index_fill_(0, taken.rows * len(order) + taken.columns, -torch.inf)
         if full is not None:
@@ -68,14 +68,3 @@ def best_flip(
         pair = torch.where(score > best, torch.cat([nodes[row], scores[row].argmax(1)]), pair)
         best = best.fmax(score)
     return pair if best > -torch.inf else None
-
-
-def _blocks(count: int, device: torch.device) -> Iterator[tuple[int, int]]:
-    """Ranges of rows. A GPU scores millions of pairs in the time that it takes to ask it to stop."""
-    size, largest = _FIRST_BLOCK, _LARGEST_BLOCK
-    if device.type != "cpu":
-        size = largest = max(largest, _PAIRS_AT_ONCE // count)
-    start = 0
-    while start < count:
-        yield start, (start := start + size)
-        size = min(size + size // 2, largest)

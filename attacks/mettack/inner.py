@@ -1,8 +1,8 @@
 """The surrogate's training, which the meta-gradient goes through.
 
-With F the training rows of ``A^2 X``, every gradient for W1 is ``F^T`` times something, so
-``W1 = W0 + F^T C`` throughout. Training then needs only ``K = F F^T`` and ``F W0``, and its cost
-does not depend on the number of nodes or features.
+With F the training rows of ``A^2 X``, every gradient for W1 is ``F^T`` times the errors, so training
+needs only ``F W1`` and products of the errors with ``K = F F^T``. Its cost does not depend on the
+number of nodes.
 
 Matrices here have the training nodes along their last axis, where torch is fastest.
 """
@@ -14,6 +14,24 @@ from torch import Tensor
 
 from elrdgl.core.replay import Replay
 from elrdgl.nn.optim import Adam
+
+
+class _Kernel:
+    """Multiplies rows (k, train) by K, which is written out only if that is the less work."""
+
+    def __init__(self, inputs: Tensor) -> None:
+        self.inputs = inputs
+        self.whole = inputs.T @ inputs if 2 * len(inputs) > inputs.shape[1] else None
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        return rows @ self.inputs.T @ self.inputs if self.whole is None else rows @ self.whole
+
+    def gradient(self, rows: Tensor, grads: Tensor) -> Tensor:
+        """In ``F^T``, where ``grads`` are those of ``self(rows)``."""
+        if self.whole is None:
+            return (self.inputs @ rows.T @ grads).addmm_(self.inputs @ grads.T, rows)
+        half = rows.T @ grads
+        return self.inputs @ (half + half.T)
 
 
 class Descent:
@@ -28,74 +46,67 @@ class Descent:
         self.forward = Replay(self._forward, labels.device)
         self.backward = Replay(self._backward, labels.device)
 
-    def _forward(self, kernel: Tensor, start: Tensor, second: Tensor) -> list[Tensor]:
-        """From K (train, train), ``(F W0)^T`` (hidden, train) and W2 (hidden, classes).
+    def _forward(self, inputs: Tensor, hidden: Tensor, second: Tensor) -> list[Tensor]:
+        """From ``F^T`` (features, train), ``(F W1)^T`` (hidden, train) and W2 (hidden, classes).
 
-        Gives ``C^T`` (hidden, train), the trained W2, and the history of five arrays.
+        Gives the trained W2, and five arrays of each step, of which the first are W2 and the errors.
         """
-        mix, mix_speed, second_speed = map(torch.zeros_like, (start, start, second))
-        rate, history = self.rate, []
+        kernel, history = _Kernel(inputs), []
+        hidden_speed, second_speed = torch.zeros_like(hidden), torch.zeros_like(second)
         for _ in range(self.steps):
-            hidden = torch.addmm(start, mix, kernel)
             probabilities = (second.T @ hidden).softmax(0)
             errors = probabilities - self.labels
-            history.append((mix, second, hidden, probabilities, errors))
-            mix_speed.addmm_(second, errors, beta=self.momentum)
+            history.append((second, errors, hidden, probabilities, pushes := kernel(errors)))
+            hidden_speed.addmm_(second, pushes, beta=self.momentum)
             second_speed.addmm_(hidden, errors.T, beta=self.momentum)
-            mix, second = mix.sub(mix_speed, alpha=rate), second.sub(second_speed, alpha=rate)
-        return [mix, second, *map(torch.stack, zip(*history, strict=True))]
+            hidden = hidden.sub(hidden_speed, alpha=self.rate)
+            second = second.sub(second_speed, alpha=self.rate)
+        return [second, *map(torch.stack, zip(*history, strict=True))]
 
-    def _backward(
-        self, d_mix: Tensor, d_second: Tensor, kernel: Tensor, mixes: Tensor, *history: Tensor
-    ) -> list[Tensor]:
-        """The gradients in K and in ``(F W0)^T``."""
-        d_mix, d_second = d_mix.contiguous().clone(), d_second.clone()
-        d_mix_speed, d_second_speed = torch.zeros_like(d_mix), torch.zeros_like(d_second)
-        d_hiddens = []
-        for second, hidden, probabilities, errors in reversed([*zip(*history, strict=True)]):
-            d_mix_speed.mul_(self.momentum).sub_(d_mix, alpha=self.rate)
+    def _backward(self, inputs: Tensor, d_second: Tensor, *history: Tensor) -> list[Tensor]:
+        """``history`` begins with the gradients of its first two arrays.
+
+        Gives those of ``F^T``, through K, and of the first ``(F W1)^T``.
+        """
+        kernel, d_second, d_pushes = _Kernel(inputs), d_second.clone(), []
+        d_hidden, d_hidden_speed = inputs.new_zeros(2, len(d_second), inputs.shape[1])
+        d_second_speed = torch.zeros_like(d_second)
+        for step in reversed([*zip(*history, strict=True)]):
+            of_second, of_errors, second, errors, hidden, probabilities, pushes = step
+            d_hidden_speed.mul_(self.momentum).sub_(d_hidden, alpha=self.rate)
             d_second_speed.mul_(self.momentum).sub_(d_second, alpha=self.rate)
-            weighted = (second.T @ d_mix_speed).addmm_(d_second_speed.T, hidden).mul_(probabilities)
+            d_pushes.append(second.T @ d_hidden_speed)
+            weighted = kernel(d_pushes[-1]).add_(of_errors).addmm_(d_second_speed.T, hidden)
+            weighted.mul_(probabilities)
             d_logits = weighted.addcmul_(probabilities, weighted.sum(0), value=-1)
-            d_second.addmm_(d_mix_speed, errors.T).addmm_(hidden, d_logits.T)
-            d_hiddens.append((d_second_speed @ errors).addmm_(second, d_logits))
-            d_mix.addmm_(d_hiddens[-1], kernel)
-        d_hidden = torch.stack(d_hiddens[::-1])
-        return [mixes.flatten(0, 1).T @ d_hidden.flatten(0, 1), d_hidden.sum(0)]
+            d_second.add_(of_second).addmm_(d_hidden_speed, pushes.T).addmm_(hidden, d_logits.T)
+            d_hidden.addmm_(d_second_speed, errors).addmm_(second, d_logits)
+        return [kernel.gradient(history[3].flatten(0, 1), torch.cat(d_pushes[::-1])), d_hidden]
 
 
 class _Unrolled(torch.autograd.Function):
     @staticmethod
-    def forward(
-        ctx: Any, kernel: Tensor, start: Tensor, second: Tensor, descent: Descent
-    ) -> tuple[Tensor, Tensor]:
-        mix, second, *history = descent.forward(kernel, start, second)
-        ctx.descent, ctx.saved = descent, (kernel, *history)
-        return mix, second
+    def forward(ctx: Any, inputs: Tensor, hidden: Tensor, second: Tensor, descent: Descent) -> Any:
+        trained, *history = descent.forward(inputs, hidden, second)
+        ctx.descent = descent
+        ctx.save_for_backward(inputs, *history)
+        return trained, *history[:2]
 
     @staticmethod
-    def backward(ctx: Any, d_mix: Tensor, d_second: Tensor) -> Any:
-        return *ctx.descent.backward(d_mix, d_second, *ctx.saved), None, None
-
-
-class _Gram(torch.autograd.Function):
-    """``X^T X``, whose gradient takes one product where autograd would take two."""
-
-    @staticmethod
-    def forward(ctx: Any, columns: Tensor) -> Tensor:
-        ctx.save_for_backward(columns)
-        return columns.T @ columns
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Tensor:
-        return ctx.saved_tensors[0] @ (grad + grad.T)
+    def backward(ctx: Any, *grads: Tensor) -> Any:
+        inputs, *history = ctx.saved_tensors
+        return *ctx.descent.backward(inputs, *grads, *history), None, None
 
 
 def train_unrolled(inputs: Tensor, start: tuple[Tensor, Tensor], descent: Descent) -> Tensor:
     """The trained ``W1 W2`` (features, classes), differentiable in ``inputs``, which is ``F^T``."""
     first, second = start
-    mix, second = _Unrolled.apply(_Gram.apply(inputs), first.T @ inputs, second, descent)
-    return first @ second + inputs @ (mix.T @ second)
+    second, seconds, errors = _Unrolled.apply(inputs, first.T @ inputs, second, descent)
+    # Through momentum, a step's gradient goes on moving W1 in all the steps that are left.
+    left = torch.arange(descent.steps, 0, -1, dtype=first.dtype, device=first.device)
+    lengths = descent.rate * (1 - descent.momentum**left) / (1 - descent.momentum)
+    moves = (seconds.mT @ second) * lengths[:, None, None]
+    return first @ second - inputs @ (errors.flatten(0, 1).T @ moves.flatten(0, 1))
 
 
 def train_with_adam(

@@ -13,25 +13,23 @@ from torch import Tensor
 
 from elrdgl.sparse.matrix import Operator, SparseMatrix
 from elrdgl.sparse.pattern import Layout
-from elrdgl.sparse.primitives import sampled, scan
+from elrdgl.sparse.primitives import scan
 
 
 @dataclass(frozen=True, eq=False)
 class PairGradient:
     """G (nodes, nodes), where G[i, j] is the derivative in the weight of the undirected edge i - j.
 
-    ``G = H + H^T`` with ``H = own 1^T + inputs grads^T + sum(X dY^T)`` over the ``wide`` terms.
+    ``G = H + H^T`` with ``H = own 1^T + inputs grads^T``.
 
     Attributes:
         own: (nodes,), the part that comes through each node's degree.
         inputs, grads: (nodes, k).
-        wide: pairs of a sparse, non-negative X and a dense dY, both (nodes, m).
     """
 
     own: Tensor
     inputs: Tensor
     grads: Tensor
-    wide: tuple[tuple[SparseMatrix, Tensor], ...] = ()
 
     @cached_property
     def factors(self) -> tuple[Tensor, Tensor]:
@@ -39,37 +37,22 @@ class PairGradient:
         left = torch.cat([own, ones, self.inputs, self.grads], dim=1)
         return left, torch.cat([ones, own, self.grads, self.inputs], dim=1)
 
-    @cached_property
-    def _wide_transposed(self) -> list[Tensor]:
-        return [grads.T.contiguous() for _, grads in self.wide]
-
     def on(self, edges: SparseMatrix) -> Tensor:
         """G at the stored entries of a symmetric, loop-free matrix, (edges,)."""
-        total = edges.dots(*self.factors)
-        for inputs, grads in self.wide:
-            total += sampled(edges.pattern, Layout.SYMMETRIC, inputs.to_dense(), grads)
-        return total
+        return edges.dots(*self.factors)
 
     def rows(self, nodes: Tensor) -> Tensor:
         """``G[nodes]``, (len(nodes), nodes)."""
         left, right = self.factors
-        block = left[nodes] @ right.T
-        for (inputs, grads), transposed in zip(self.wide, self._wide_transposed, strict=True):
-            block += inputs.take_rows(nodes) @ transposed
-            block += (inputs @ grads[nodes].T).T
-        return block
+        return left[nodes] @ right.T
 
     def bounds(self) -> Tensor:
         """A vector b (nodes,) such that ``G[i, j] <= b[i] + b[j]``."""
         low, high = self.inputs.amin(0), self.inputs.amax(0)
-        total = self.own + (self.grads * torch.where(self.grads > 0, high, low)).sum(1)
-        for (inputs, _), transposed in zip(self.wide, self._wide_transposed, strict=True):
-            total += (inputs @ transposed.amax(1, keepdim=True))[:, 0]
-        return total
+        return self.own + (self.grads * torch.where(self.grads > 0, high, low)).sum(1)
 
     def above(self, floor: float, limit: int) -> SparseMatrix | None:
         """The entries of G, off its diagonal, that reach ``floor``; None if more than ``limit``."""
-        assert not self.wide, "a scan takes dense factors"
         found = scan(*self.factors, floor, limit)
         return None if found is None else SparseMatrix(*found, Layout.SYMMETRIC)
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -19,13 +21,13 @@ def setting(dataset, attack, seed=0):
         view.adjacency.with_values(view.adjacency.values.double()),
         view.features.double(),
     )
-    start = tuple(
-        0.3 * torch.randn(size, generator=source).double() for size in ((40, 16), (16, 3))
-    )
+    sizes = (features.shape[1], 16), (16, 3)
+    start = tuple(0.3 * torch.randn(size, generator=source).double() for size in sizes)
     labels = view.self_labels(torch.rand(120, 3, generator=source))
     targets = attack.targets(view, labels).double()
     descent = attack.descent(view, targets)
-    gradient = attack.meta_gradient(view, edges, features, targets, start, descent)
+    nodes = view.nodes.with_matrix(view.feature_matrix.astype(float))
+    gradient = attack.meta_gradient(view, edges, nodes, targets, start, descent)
     return view, edges, features, start, labels, gradient
 
 
@@ -63,9 +65,15 @@ def dense_meta_gradient(attack, view, edges, features, start, labels):
 
 @pytest.mark.parametrize("approximate", [False, True])
 @pytest.mark.parametrize(
-    ("variant", "weighted"), [("self", False), ("self", True), ("train", False), ("both", True)]
+    ("variant", "weighted", "width"),
+    [("self", False, 40), ("self", True, 5), ("train", False, 10), ("both", True, 40)],
 )
-def test_the_meta_gradient_equals_unrolled_autograd(small, variant, weighted, approximate):
+def test_the_meta_gradient_equals_unrolled_autograd(
+    small, variant, weighted, width, approximate, monkeypatch
+):
+    """Fewer features than the 12 training nodes take other paths; and the tiles here are narrow."""
+    monkeypatch.setattr("attacks.mettack.rows._tile_width", lambda *arguments: 5)
+    small = replace(small, features=small.features[:, :width])
     attack = Mettack(variant=variant, approximate=approximate, steps=30)
     *inputs, gradient = setting(with_weights(small) if weighted else small, attack)
     expected, edges = dense_meta_gradient(attack, *inputs), inputs[1]
