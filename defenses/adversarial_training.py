@@ -40,10 +40,12 @@ class AdversarialTrainer(Trainer):
     def updates(self, epoch: int) -> Iterator[Update]:
         settings, edges = self.settings, self.given.edges
         budget = Budget(max(1, int(settings.budget * len(self.view.adjacency.pattern))))
-        search = AllPairs(
+        exact = AllPairs(
             self.given, self.error, lambda step: settings.attack_lr / (step + 1) ** 0.5, budget
         )
-        self.flips = ascend(self.flips, search, search.stride, budget, settings.attack_steps)
+        steps, size = settings.attack_steps, settings.block_size
+        search = Blocks(self.given, factored(self.error), size, steps) if size else exact
+        self.flips = ascend(self.flips, search, exact.stride, budget, steps)
         changes = self.flips.with_values(
             self.flips.values * flip_changes(edges.at(self.flips.pairs))
         )
