@@ -8,6 +8,7 @@ from torch.nn.functional import cross_entropy
 
 from elrdgl.adversary.all_pairs import AllPairs, all_pairs_bytes
 from elrdgl.adversary.ascent import ascend, certain, flip_changes
+from elrdgl.adversary.blocks import BYTES_PER_PAIR, Blocks, factored
 from elrdgl.adversary.budget import Budget
 from elrdgl.core.memory import require_memory
 from elrdgl.core.settings import Count, Positive, Share
@@ -66,14 +67,20 @@ class AdversarialTraining(GCNDefense):
     Attributes:
         budget: the flips that it trains against, as a share of the edges.
         attack_steps, attack_lr: PGD's steps in each epoch, and the length of the first.
+
+    Attributes:
+        block_size: if set, an approximation: a step looks at so many random pairs and not at all of
+            them (Geisler et al., 2021). Time and memory are then linear in the graph.
     """
 
     budget: Share = 0.05
     attack_steps: Count = 2
     attack_lr: Positive = 200.0
+    block_size: Count | None = None
 
     def check(self, view: View) -> None:
-        require_memory(all_pairs_bytes(view.num_nodes), self, "elr_plus", view.device)
+        needed = BYTES_PER_PAIR * (self.block_size or 0) or all_pairs_bytes(view.num_nodes)
+        require_memory(needed, self, "a small block_size, or elr_plus", view.device)
 
     def build_trainer(self, pipeline: Pipeline, view: View) -> Trainer:
         return AdversarialTrainer(self, pipeline, view)

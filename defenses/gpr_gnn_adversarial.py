@@ -9,9 +9,8 @@ from torch import Tensor, nn
 
 from defenses.decoupled import Perceptron, polynomial
 from elrdgl.adversary.ascent import ascend, certain, flipped, likeliest
-from elrdgl.adversary.blocks import BYTES_PER_PAIR, Blocks
+from elrdgl.adversary.blocks import BYTES_PER_PAIR, Blocks, factored
 from elrdgl.adversary.budget import Budget
-from elrdgl.adversary.gradients import pair_gradient
 from elrdgl.adversary.losses import attack_loss
 from elrdgl.core.fitted import Fitted
 from elrdgl.core.memory import require_memory
@@ -22,7 +21,6 @@ from elrdgl.nn.defense import GradientDefense
 from elrdgl.nn.graph import Graph
 from elrdgl.nn.model import Model, Pipeline
 from elrdgl.nn.training import EarlyStopping
-from elrdgl.sparse.matrix import Operator
 
 _PAIRS_PER_FLIP = 20
 
@@ -89,18 +87,14 @@ class AdversarialGPRGNN(GradientDefense):
             start = model.classify(model.project(clean.features))
         coefficients = model.coefficients.tolist()
 
-        def loss(adjacency: Operator) -> Tensor:
-            normalised = clean.with_weights(adjacency).normalised()
-            return attack_loss("tanh_margin", polynomial(normalised, coefficients, start), labels)
-
-        def gradient(block: Graph, step: int) -> Tensor:
-            factors = pair_gradient(block.detach().matrix.without_zeros(), clean.nodes.ones, loss)
-            return factors.on(block.edges) * block.edges.values
+        def loss(graph: Graph) -> Tensor:
+            logits = polynomial(graph.normalised(), coefficients, start)
+            return attack_loss("tanh_margin", logits, labels)
 
         def stride(gradient: Tensor, probabilities: Tensor, step: int) -> Tensor:
             return self.attack_lr * gradient
 
-        search = Blocks(clean, gradient, size, self.attack_steps)
+        search = Blocks(clean, factored(loss), size, self.attack_steps)
         nothing = certain(clean.edges.pairs[:0], clean.edges)
         found = ascend(nothing, search, stride, budget, self.attack_steps)
         flips = likeliest(found, budget)

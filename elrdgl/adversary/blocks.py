@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from elrdgl.adversary.budget import Budget
+from elrdgl.adversary.gradients import pair_gradient
 from elrdgl.nn.graph import Graph, Nodes
 from elrdgl.sparse.matrix import SparseMatrix
 from elrdgl.sparse.pattern import Layout, Pattern
@@ -56,6 +57,19 @@ class Block:
         presence = torch.addcmul(is_edge, self.signs, probabilities).requires_grad_()
         weights = self.weights.with_values(self.weights.values + (1 - is_edge))
         return Graph(weights, self.clean.nodes, presence)
+
+
+def factored(loss: Callable[[Graph], Tensor]) -> Gradient:
+    """For a model that only multiplies by the adjacency matrix: it never runs on the whole block."""
+
+    def gradient(block: Graph, step: int) -> Tensor:
+        present = block.detach().matrix.without_zeros()
+        factors = pair_gradient(
+            present, block.nodes.ones, lambda tap: loss(block.with_weights(tap))
+        )
+        return factors.on(block.edges) * block.edges.values
+
+    return gradient
 
 
 def _largest(values: Tensor, count: int) -> Tensor:
