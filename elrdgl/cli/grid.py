@@ -70,7 +70,11 @@ def run_plan(
         if not table.is_detail:
             show(table)
     finding = verdict(summary) or headline(summary)
-    for sentence in (*gaps(summary, ["n/a"]), *warnings(summary), *filter(None, [finding])):
+    for sentence in (
+        *gaps(summary, with_failures=False),
+        *warnings(summary),
+        *filter(None, [finding]),
+    ):
         print(sentence)
     print(f"Wrote results.csv, tables.md, tables.tex, report.html and config.yaml in {out}")
     if failures := _failures(results):

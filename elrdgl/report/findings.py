@@ -1,9 +1,11 @@
 """What a report opens with: who wins where, by how much and how surely; and what is missing."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from math import isnan
+
+import pandas as pd
 
 from elrdgl.metrics import METRIC_NAMES
 from elrdgl.report.statistics import Lead, Score, extreme, lead
@@ -112,10 +114,12 @@ def headline(report: Report) -> str | None:
     return " ".join(sentences)
 
 
-def gaps(report: Report, statuses: Collection[str] = ("n/a", "failed")) -> list[str]:
-    """The reason for each figure that is missing."""
-    rows, sentences = report.rows, []
-    missing = rows[rows.status.isin(statuses)]
+def gaps(report: Report, with_failures: bool = True) -> list[str]:
+    """The reason for each figure that is missing; of a defense's failures, the first."""
+    rows, compared, sentences = report.rows, report.compared, []
+    failed = rows[(rows.status == "failed") & with_failures]
+    failed = failed.assign(note=failed.groupby("defense").note.transform("first"))
+    missing = pd.concat([compared[compared.status == "n/a"], failed])
     for (status, defense, reason), part in missing.groupby(
         ["status", "defense", "note"], sort=False
     ):
