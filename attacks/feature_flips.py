@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from attacks.routes import JudgedAttack, Proposal, Route, promised
+from attacks.routes import Proposal, Route, RoutedAttack, promised
 from attacks.victims import Victim
 from elrdgl.adversary.blocks import BYTES_PER_PAIR, relative, weighted_draws
 from elrdgl.adversary.budget import Budget
@@ -17,7 +17,6 @@ from elrdgl.core.feature_ranges import FeatureRanges
 from elrdgl.core.memory import require_memory
 from elrdgl.core.node_attacks import FeatureAttack
 from elrdgl.core.perturbation import entries
-from elrdgl.core.settings import Count
 from elrdgl.nn.graph import Graph
 from elrdgl.progress import track
 from elrdgl.sparse.matrix import Features, SparseMatrix, dense
@@ -33,17 +32,12 @@ def _block_size(count: int) -> int:
 
 
 @dataclass(frozen=True, kw_only=True)
-class FeatureFlips(JudgedAttack, FeatureAttack):
+class FeatureFlips(RoutedAttack, FeatureAttack):
     """Flips binary features and shifts continuous ones, by block-wise PGD on the entries.
 
     Each entry has a probability of going to one end of what ``bound`` allows it, and the
     probabilities sum to the budget. A pull towards 0 and 1 grows from step to step.
-
-    Attributes:
-        steps: of gradient ascent; half as many go through a training.
     """
-
-    steps: Count = 100
 
     def check(self, dataset: Dataset, budget: float) -> None:
         super().check(dataset, budget)
@@ -55,7 +49,7 @@ class FeatureFlips(JudgedAttack, FeatureAttack):
         return [partial(self.along, route, count) for route in self.routes(victim)]
 
     def along(self, route: Route, count: int) -> Flips:
-        view, steps = route.victim.view, self.scaled(self.steps / (1 + route.retrains))
+        view, steps = route.victim.view, self.steps_along(route)
         search = _Search(route, self.allowance(view, count), self.bound)
         for step in track(range(steps), steps, "steps"):
             search.step(step, step / steps)

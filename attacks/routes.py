@@ -19,6 +19,7 @@ from elrdgl.core.attack import Flips
 from elrdgl.core.dataset import Dataset
 from elrdgl.core.defense import Defense
 from elrdgl.core.fitted import Fitted
+from elrdgl.core.settings import Count
 from elrdgl.core.view import View
 from elrdgl.errors import FitError, InputError
 from elrdgl.nn.defense import ModelDefense
@@ -32,6 +33,7 @@ _TEMPERATURES = 0.85, 0.3
 _SHARPENING = 1.5
 _MEMORY, _LEAST_PROMISE = 0.65, 0.03
 _LONGEST_STEP = {"fixed": 0.8, "retrained": 0.4}
+_NO_META = "On a graph this large the attack left out the training. Set meta to true for more harm."
 
 
 def stepped(odds: Tensor, gains: Tensor, progress: float, longest: float) -> Tensor:
@@ -121,17 +123,8 @@ class JudgedAttack(SteppedAttack):
     def victim_is_gcn(self) -> bool:
         return type(getattr(self.model, "defense", self.model)) is type(get_defense("gcn"))
 
-    def routes(self, victim: Victim) -> Iterator[Route]:
-        if not self.evades:
-            yield Route("through training", victim, retrains=True)
-        yield Route("through the prediction", victim)
-        if not self.victim_is_gcn:
-            gcn = Victim.of(get_defense("gcn", hidden=64), victim.view, "test", victim.seed + 9)
-            aimed = replace(gcn, nodes=victim.nodes, labels=victim.labels)
-            yield Route("transferred from gcn", aimed, retrains=not self.evades)
-
     def choose_flips(self, view: View, count: int, seed: int) -> Flips:
-        copies = 4 if self.evades and view.num_nodes < _LARGE_FROM_NODES else 1
+        copies = 4 if self.evades and not _is_large(view) else 1
         victim = Victim.of(self.model, view, "test", seed, copies)
         proposals, made, lacking = self.proposals(victim, count), [], []
         for number, propose in enumerate(proposals):
@@ -159,3 +152,42 @@ class JudgedAttack(SteppedAttack):
         defense = named if isinstance(named, Defense) else victim.defense
         assert defense is not None
         return victim.accuracy([defense.fit(view, seed=victim.seed).logits])
+
+
+@dataclass(frozen=True, kw_only=True)
+class RoutedAttack(JudgedAttack):
+    """Makes its proposals by gradients.
+
+    Attributes:
+        steps: of gradient ascent: 100, or 40 from 50,000 nodes. Half as many go through a training.
+        meta: when poisoning, also go through the victim's training. By default, below 50,000 nodes.
+    """
+
+    steps: Count | None = None
+    meta: bool | None = None
+
+    def steps_along(self, route: Route) -> int:
+        steps = self.steps or (40 if _is_large(route.victim.view) else 100)
+        return self.scaled(steps / (1 + route.retrains))
+
+    def retrains(self, view: View) -> bool:
+        return not self.evades and (not _is_large(view) if self.meta is None else self.meta)
+
+    def routes(self, victim: Victim) -> Iterator[Route]:
+        if retrains := self.retrains(victim.view):
+            yield Route("through training", victim, retrains=True)
+        yield Route("through the prediction", victim)
+        if not self.victim_is_gcn:
+            gcn = Victim.of(get_defense("gcn", hidden=64), victim.view, "test", victim.seed + 9)
+            aimed = replace(gcn, nodes=victim.nodes, labels=victim.labels)
+            yield Route("transferred from gcn", aimed, retrains)
+
+    def choose_flips(self, view: View, count: int, seed: int) -> Flips:
+        flips = super().choose_flips(view, count, seed)
+        if self.evades or self.meta is not None or not _is_large(view):
+            return flips
+        return replace(flips, warnings=f"{flips.warnings} {_NO_META}".strip())
+
+
+def _is_large(view: View) -> bool:
+    return view.num_nodes >= _LARGE_FROM_NODES

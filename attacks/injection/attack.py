@@ -12,18 +12,20 @@ from torch import Tensor
 
 from attacks.injection.nodes import Profiles, Relaxation, with_blank_nodes
 from attacks.injection.search import dealt, rewired, tdgia
-from attacks.routes import JudgedAttack, Proposal, Route
+from attacks.routes import Proposal, Route, RoutedAttack
 from attacks.victims import Victim
+from elrdgl.adversary.ascent import likeliest
 from elrdgl.adversary.budget import Budget
 from elrdgl.core.attack import Flips
 from elrdgl.core.dataset import Dataset
 from elrdgl.core.defense import Defense
 from elrdgl.core.memory import require_memory
 from elrdgl.core.node_attacks import InjectionAttack
-from elrdgl.core.settings import Count, Positive
+from elrdgl.core.settings import Positive
 from elrdgl.core.view import View
 from elrdgl.errors import InputError, NotApplicableError
 from elrdgl.progress import phase
+from elrdgl.sparse.matrix import SparseMatrix
 
 _BYTES_PER_FEATURE, _BYTES_PER_EDGE = 80, 1000  # of each new node
 _NOT_REWIRED = (
@@ -32,7 +34,7 @@ _NOT_REWIRED = (
 
 
 @dataclass(frozen=True, kw_only=True)
-class NodeInjection(JudgedAttack, InjectionAttack):
+class NodeInjection(RoutedAttack, InjectionAttack):
     """Adds nodes that look like the data, by TDGIA (Zou et al., 2021), and then rewires them.
 
     Attributes:
@@ -41,14 +43,12 @@ class NodeInjection(JudgedAttack, InjectionAttack):
         hao: keep new nodes like their neighbours (Chen et al., 2022). By default both ways are
             tried, unless the victim is a plain GCN.
         hao_weight: of that likeness in the loss.
-        steps: of the rewiring; half as many go through a training. Each batch has a tenth.
     """
 
     method: Literal["tdgia", "random"] = "tdgia"
     rewire: bool = True
     hao: bool | None = None
     hao_weight: Positive = 1.0
-    steps: Count = 100
 
     @property
     def surrogate(self) -> Defense | str | None:
@@ -104,12 +104,11 @@ class NodeInjection(JudgedAttack, InjectionAttack):
         relaxed = Relaxation(replace(route, retrains=False), count, homophily)
         rewires = self.rewire and route.victim.has_gradient
         with phase(0, 0.3 if rewires else 1):
-            new = tdgia(relaxed, targets, degree, self.scaled(self.steps / 10))
+            new = tdgia(relaxed, targets, degree, max(1, self.steps_along(relaxed.route) // 10))
         if rewires:
             relaxed = Relaxation(route, count, homophily) if route.retrains else relaxed
-            steps = self.scaled(self.steps / (1 + route.retrains))
             with phase(0.3, 1):
-                new = rewired(relaxed, new, self.is_open(view), degree, steps)
+                new = rewired(relaxed, new, self.is_open(view), degree, self.steps_along(route))
         profiles = Profiles.of(view.feature_matrix, view.device)
         features = profiles.values(profiles.rounded(new.shares)).cpu().numpy()
         method = "tdgia" + " with hao" * hao + ", rewired" * rewires
@@ -121,9 +120,9 @@ class NodeInjection(JudgedAttack, InjectionAttack):
         """The likeliest edges (k, 2) from each new node to its ``options`` that the limits allow."""
         count, degree = len(options), self.edges_each(view.adjacency_matrix)
         new = torch.arange(count, device=view.device)[:, None].expand_as(options) + view.num_nodes
-        pairs, place = torch.stack([options, new], 2).view(-1, 2).unique(dim=0, return_inverse=True)
-        odds = odds.new_zeros(len(pairs)).index_add(0, place, odds.flatten())
+        pairs = torch.stack([options, new], 2).view(-1, 2)
+        merged = SparseMatrix.symmetric(pairs, odds.flatten(), view.num_nodes + count)
         limits = self.node_limits(view.adjacency_matrix)
         limits = np.full(view.num_nodes, count) if limits is None else limits
         budget = Budget(count * degree, np.concatenate([limits, np.full(count, degree)]))
-        return budget.take(pairs[odds.argsort(descending=True, stable=True)])
+        return likeliest(merged, budget)

@@ -36,7 +36,7 @@ def within_quota(values: Tensor, quota: int) -> Tensor:
     return torch.zeros_like(values).scatter_(1, top.indices, (top.values - high).clamp_(0, 1))
 
 
-def likeliest(odds: Tensor, quota: int) -> Tensor:
+def _top(odds: Tensor, quota: int) -> Tensor:
     """1 at the ``quota`` largest ``odds`` (rows, k) of each row."""
     return torch.zeros_like(odds).scatter_(1, odds.topk(quota).indices, 1)
 
@@ -64,10 +64,10 @@ class Profiles:
         start = np.where(is_sparse, 0, ranges.low)
         end = np.where(is_sparse & (-ranges.low > ranges.high), ranges.low, ranges.high)
         quota = round(ranges.row_counts.mean()) - (ranges.is_sparse & ~is_sparse).sum()
-        start, end, sparse = (
+        first, last, sparse = (
             torch.tensor(part, device=device) for part in (start, end, np.flatnonzero(is_sparse))
         )
-        return cls(start, end, sparse, int(np.clip(quota, 0, len(sparse))))
+        return cls(first, last, sparse, int(np.clip(quota, 0, len(sparse))))
 
     @property
     def filled(self) -> int:
@@ -82,7 +82,7 @@ class Profiles:
         return shares.clamp(0, 1).index_copy_(1, self.sparse, sparse)
 
     def rounded(self, shares: Tensor) -> Tensor:
-        sparse = likeliest(shares.index_select(1, self.sparse), self.quota)
+        sparse = _top(shares.index_select(1, self.sparse), self.quota)
         return shares.index_copy(1, self.sparse, sparse)
 
 
