@@ -60,7 +60,9 @@ class Route:
     retrains: bool = False
 
     def graph(self, view: View) -> Graph:
-        return view.model_graph if self.retrains else self.victim.graph_of(view)
+        if self.retrains:
+            return view.model_graph
+        return self.victim.clean if view is self.victim.view else self.victim.graph_of(view)
 
     def gradient(self, view: View, graph: Graph, loss: Criterion, step: int) -> Tensor:
         """In ``graph.variable``, where ``graph`` has the nodes of ``view``."""

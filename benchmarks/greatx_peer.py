@@ -6,13 +6,14 @@ The folder has the graph, the budget and a GCN's weights; the attacked graph is 
 import importlib.util
 import sys
 from pathlib import Path
+from time import process_time
 from unittest.mock import MagicMock
 
 import torch
 from torch_geometric.data import Data
 from torch_geometric.nn import GCN
 
-from benchmarks.processes import answer, seconds
+from benchmarks.processes import answer
 
 # GreatX imports these compiled packages, though nothing timed here calls them.
 for absent in ("torch_sparse", "torch_scatter"):
@@ -47,8 +48,9 @@ def main(name: str, folder: str) -> None:
         attack = FGAttack(data).setup_surrogate(FixedEdges(model, data.edge_index), task["test"])
         options = {"structure_attack": False, "feature_attack": True}
     attack.reset()
-    elapsed = seconds(lambda: attack.attack(task["count"], disable=True, **options))
-    attacked = attack.data()
+    started = process_time()
+    attack.attack(task["count"], disable=True, **options)
+    elapsed, attacked = process_time() - started, attack.data()
     torch.save([attacked.x.detach(), attacked.edge_index], Path(folder, "attacked.pt"))
     answer(seconds=elapsed)
 
