@@ -1,6 +1,6 @@
 """Injected nodes and flipped features on Cora, beside GreatX: the same GCN, budget and labels.
 
-Times are CPU seconds on one thread. The peer's Python needs torch, torch-geometric and greatx, and must find this folder's parent.
+Times are CPU seconds on one thread. The peer's Python needs torch, torch-geometric and greatx.
 """
 
 import argparse
