@@ -13,7 +13,7 @@ from elrdgl.nn.gcn import GCNDefense, GCNModel
 from elrdgl.nn.graph import Graph, Nodes
 from elrdgl.nn.model import Pipeline
 from elrdgl.sparse.matrix import SparseMatrix
-from elrdgl.sparse.similarity import pair_dots, unit_rows
+from elrdgl.sparse.similarity import pair_cosines, pair_dots, unit_rows
 
 _SOFTNESS = 0.05
 _TINY = 1e-6
@@ -59,11 +59,13 @@ def _directions(nodes: Nodes) -> sp.csr_array:
 
 
 def _feature_cosines(graph: Graph) -> Tensor:
+    if graph.nodes.requires_grad:
+        return pair_cosines(graph.nodes.sparse, graph.edges.pairs)
     return pair_dots(graph.nodes.memo(_directions), graph.edges.pairs)
 
 
 def _by_features(graph: Graph, threshold: float) -> Importance:
-    return Importance.of(graph, graph.memo(_feature_cosines), threshold, smooth=False)
+    return Importance.of(graph, graph.memo(_feature_cosines), threshold, graph.nodes.requires_grad)
 
 
 @replayable

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-from elrdgl.sparse.matrix import SparseMatrix
+from elrdgl.sparse.matrix import SparseMatrix, inverse_power
 
 _TILE = 2**20
 _ENTRIES_AT_ONCE = 2**24
@@ -26,6 +26,17 @@ def pair_dots(features: sp.csr_array, pairs: Tensor) -> Tensor:
         (features[part[:, 0]] * features[part[:, 1]]).sum(1) for part in np.array_split(ends, parts)
     ]
     return torch.tensor(np.concatenate(dots), device=pairs.device)
+
+
+def pair_cosines(features: SparseMatrix, pairs: Tensor) -> Tensor:
+    """The cosine of the rows of each pair, (k,), differentiable in ``features`` with sorted rows."""
+    pattern, width, first = features.pattern, features.shape[1], features.take_rows(pairs[:, 0])
+    keys = pattern.rows * width + pattern.columns
+    wanted = pairs[first.pattern.rows, 1] * width + first.pattern.columns
+    place = torch.searchsorted(keys, wanted).clamp_(max=len(keys) - 1)
+    second = features.values.index_select(0, place) * (keys[place] == wanted)
+    scale = inverse_power(features.with_values(features.values**2).row_sums())
+    return first.with_values(first.values * second).row_sums() * scale[pairs].prod(1)
 
 
 def similarity_tiles(rows: SparseMatrix) -> Iterator[tuple[Tensor, Tensor]]:

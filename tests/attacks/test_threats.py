@@ -19,6 +19,7 @@ from attacks.label_flips import LinearModel
 from attacks.routes import Route
 from attacks.victims import Victim
 from elrdgl.core.attack import Flips
+from elrdgl.sparse.similarity import pair_cosines
 from tests import models
 from tests.helpers import dense_normalised, generator
 
@@ -242,3 +243,13 @@ def test_the_gradient_in_features_is_that_of_the_real_prediction(small, kind):
         return fitted.predict(replace(small, features=moved)).square().mean()
 
     assert_close((loss(1e-3) - loss(-1e-3)) / 2e-3, values.grad.abs().sum(), rtol=0.02, atol=0)
+
+
+def test_cosines_of_features_have_the_dense_gradient(small):
+    view = small.view()
+    values, (first, second) = view.nodes.sparse.values.requires_grad_(), view.adjacency.pairs.T
+    features = view.nodes.sparse.with_values(values)
+    ours = pair_cosines(features, view.adjacency.pairs)
+    exact = torch.cosine_similarity(features.to_dense()[first], features.to_dense()[second])
+    assert_close(ours, exact)
+    assert_close(*(torch.autograd.grad(each.square().sum(), values) for each in (ours, exact)))
