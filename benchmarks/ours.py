@@ -8,6 +8,8 @@ import statistics
 import sys
 from dataclasses import replace
 
+import numpy as np
+
 import elrdgl
 from benchmarks.processes import answer, seconds
 from tests import dense_elr_gnn
@@ -32,6 +34,7 @@ ATTACKS = {
     "integrated_gradients": ("integrated_gradients", {}, 5, "targets"),
     "random": ("random", {}, 1, 1),
     "dice": ("dice", {}, 0.25, 1),
+    "dice_with_labels": ("dice", {"knows_labels": True}, 0.25, 1),
     "pgd": ("pgd", {}, 0.05, 200),
     "minmax": ("minmax", {}, 0.05, 200),
     "prbcd": ("prbcd", {}, 0.05, 125),
@@ -50,6 +53,11 @@ def time_attack(case: str, clean: elrdgl.Dataset) -> float:
     name, params, budget, divisor = ATTACKS[case]
     if clean.num_nodes > 10_000 and divisor == "flips":
         budget = 10.5 / clean.num_edges
+    if params.get(
+        "knows_labels"
+    ):  # all of them, as the peer does; Cora's split leaves one node out
+        rest = np.setdiff1d(np.arange(clean.num_nodes), np.concatenate(clean.split[:2]))
+        clean = replace(clean, split=clean.split._replace(test=rest))
     attack, made = elrdgl.get_attack(name, **params), []
     attack.perturb(clean, 1 if attack.targeted else 1.5 / clean.num_edges)
     elapsed = repeated(lambda seed: made.append(attack.perturb(clean, budget, seed=seed)))

@@ -22,6 +22,7 @@ CASES = {
     "mettack_approximate": ("flip", ("cora",), "mettack_approximate"),
     "nettack": ("target", ("cora",), "nettack"),
     **{name: ("attack", ("cora",), name) for name in ("random", "dice")},
+    "dice_with_labels": ("attack", ("cora",), "dice"),
     **{name: ("step", ("cora",), name) for name in ("pgd", "minmax")},
     "prbcd": ("step", ("cora",), None),
     "integrated_gradients": ("target", ("cora",), None),

@@ -184,6 +184,29 @@ def test_a_stock_dgl_module_is_fitted_saved_and_attacked(small, gpu, mode):
     assert_close(loaded.predict(small), fitted.logits, atol=1e-4, rtol=1e-4)
 
 
+class Fussy(models.SAGE):
+    """It answers otherwise on our kernels than on DGL's."""
+
+    def forward(self, graph, features):
+        return super().forward(graph, features) * (1 + hasattr(graph, "edge_list"))
+
+
+@pytest.mark.parametrize("module", [models.Median, Fussy])
+def test_a_module_that_needs_dgls_own_kernels_is_refused(small, module):
+    with simulated_device(), pytest.raises(elrdgl.InputError, match="Use --device cpu"):
+        elrdgl.from_model(module).fit(small, device=DEVICE)
+
+
+@pytest.mark.parametrize("name", ["GCN", "GAT"])
+def test_a_stock_pyg_module_is_fitted_and_attacked(small, gpu, name):
+    module = getattr(pytest.importorskip("torch_geometric.nn"), name)
+    sizes = {"in_channels": "$features", "out_channels": "$classes", "hidden_channels": 8}
+    defense = elrdgl.from_model(module, num_layers=2, training={"epochs": 2}, **sizes)
+    attack = elrdgl.get_attack("adaptive", victim=defense, steps=1, epochs=2)
+    made = attack.perturb(small, 0.05, device=gpu)
+    assert (len(made) > 0, made.warnings) == (True, "")
+
+
 def test_each_command(cli, gpu, brief_fits, monkeypatch):
     monkeypatch.setattr(machine, "device", lambda options: str(gpu))
     edges = [f"{node},{(node + step) % 60}" for node in range(60) for step in (2, 4, 7)]
@@ -191,6 +214,7 @@ def test_each_command(cli, gpu, brief_fits, monkeypatch):
     write("labels.csv", "\n".join(["node,label", *(f"{node},{node % 2}" for node in range(60))]))
     methods = "attacks: {dice: {use: dice, budgets: [0.1]}}\ndefenses: {gcn: {use: gcn}}"
     write("grid.yaml", f"datasets: [{TINY}]\n{methods}\nseeds: [0]")
+    write("search.yaml", "include: grid.yaml\nsearch: {spaces: {gcn: {params: {lr: [0.01, 0.1]}}}}")
     graph = "--edges", "edges.csv", "--labels", "labels.csv"
     for command in (
         ("defend", *graph),
@@ -198,6 +222,7 @@ def test_each_command(cli, gpu, brief_fits, monkeypatch):
         ("attack", *graph, "--attack", "dice", "--budget", 0.1),
         ("evaluate", *graph, "--defense", "gcn", "--budgets", 0.05, "--effort", 0.005),
         ("grid", "grid.yaml"),
+        ("tune", "search.yaml"),
     ):
-        status, output = cli(*command, "--out", command[0])
+        status, output = cli(*command, "--out", command[0] + ".yaml" * (command[0] == "tune"))
         assert status == 0, output

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self, cast
 from defenses.elr_gnn.estimate import Estimate
 from defenses.elr_gnn.search import defaults, search
 from defenses.elr_gnn.training import Alternation, Joint, Objective
-from defenses.elr_gnn.transform import MAX_EDGES, LearnedEstimate, LowRankEstimate
+from defenses.elr_gnn.transform import LearnedEstimate, LowRankEstimate
 from elrdgl.core.fitted import Fitted
 from elrdgl.core.memory import require_memory
 from elrdgl.core.settings import BelowOne, Count, NonNegative
@@ -18,7 +18,8 @@ from elrdgl.nn.model import Pipeline
 from elrdgl.nn.training import Trainer
 from elrdgl.sparse.spectral import resolve_rank
 
-_BYTES_PER_NODE_AND_COLUMN = 60  # without the kept pairs, which max_edges limits
+_BYTES_PER_NODE_AND_COLUMN = 60
+_BYTES_PER_NODE_FOR_PAIRS = 4000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +38,7 @@ class ELRGNN(GCNDefense):
         epsilon: the least entry of ``Lambda Lambda^T`` that survives pruning.
         lambda_sim, lambda_fr: the weights of the distance from the input, and of Lambda's norm.
         structure_lr: the learning rate of U_d.
-        max_edges: fail if more pairs than this survive pruning.
+        max_edges: fail if more pairs than this survive pruning; by default 30 million, or 120 a node.
         landmarks: if set, an approximation: a pair is kept only if one of its nodes has one of
             so many longest rows of Lambda. Time and memory are then linear in the nodes.
         use_sim, use_fr, prune: false is an ablation, without that term or without pruning.
@@ -58,7 +59,7 @@ class ELRGNN(GCNDefense):
     hidden: Count = 64
     input_dropout: BelowOne = 0.5
     epochs: Count = 1000
-    max_edges: Count = MAX_EDGES
+    max_edges: Count | None = None
     landmarks: Count | None = None
 
     # The five ablations of Table III.
@@ -95,7 +96,7 @@ class ELRGNN(GCNDefense):
     def check(self, view: View) -> None:
         super().check(view)
         columns = (self.with_defaults(view).rank or 1) + self.hidden // 2
-        needed = _BYTES_PER_NODE_AND_COLUMN * view.num_nodes * columns
+        needed = view.num_nodes * (_BYTES_PER_NODE_AND_COLUMN * columns + _BYTES_PER_NODE_FOR_PAIRS)
         require_memory(needed, self, "a lower rank, or gcn_jaccard", view.device)
 
     def build_transform(self) -> LearnedEstimate:

@@ -44,13 +44,13 @@ class DenseGram(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, factor: Tensor, epsilon: float) -> Tensor:
-        just_below = epsilon * (1 - torch.finfo(factor.dtype).eps)
-        kept = torch.threshold_(factor @ factor.T, just_below, 0).fill_diagonal_(0)
-        ctx.save_for_backward(factor, kept)
-        return kept
+        limits, gram = torch.finfo(factor.dtype), (factor @ factor.T).fill_diagonal_(-torch.inf)
+        ctx.gram, ctx.just_below = gram, epsilon * (1 - limits.eps) - limits.tiny
+        ctx.save_for_backward(factor)
+        return torch.threshold(gram, ctx.just_below, 0)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-        factor, kept = ctx.saved_tensors
-        grad = torch.ops.aten.threshold_backward(grad, kept.detach(), 0)
+        (factor,) = ctx.saved_tensors
+        grad = torch.ops.aten.threshold_backward(grad, ctx.gram, ctx.just_below)
         return torch.addmm(grad @ factor, grad.T, factor), None

@@ -26,6 +26,11 @@ _ROUNDING = 1e-5
 _DENSE_UP_TO = 6000  # nodes
 
 
+def edge_limit(max_edges: int | None, nodes: int) -> int:
+    """By default 30 million pairs, or 120 for each node of a larger graph, which keeps 40 to 90."""
+    return max_edges or max(30_000_000, 120 * nodes)
+
+
 class _Gram(torch.autograd.Function):
     """Gives the values that pruning has already computed their gradient in the factor."""
 
@@ -54,7 +59,7 @@ class Pruner:
     With ``landmarks`` it finds only those with an end among so many of the longest rows.
     """
 
-    def __init__(self, epsilon: float, max_edges: int, landmarks: int | None = None) -> None:
+    def __init__(self, epsilon: float, max_edges: int | None, landmarks: int | None = None) -> None:
         self.epsilon, self.max_edges, self.landmarks = epsilon, max_edges, landmarks
         self.scans = 0
         self._scan_cost = self._kept = 0
@@ -64,27 +69,29 @@ class Pruner:
 
     def is_dense(self, size: int, device: torch.device) -> bool:
         """A GPU passes over all pairs of a small graph sooner than it tells how many are kept."""
-        is_small = size <= _DENSE_UP_TO and size * (size - 1) // 2 <= self.max_edges
+        is_small = size <= _DENSE_UP_TO and size * (size - 1) // 2 <= edge_limit(
+            self.max_edges, size
+        )
         return is_small and device.type != "cpu" and not self.landmarks
 
     def __call__(self, factor: Tensor) -> SparseMatrix | DenseEdges:
         """The kept entries, differentiable in ``factor`` (nodes, rank)."""
         if self.is_dense(len(factor), factor.device):
             return DenseEdges(DenseGram.apply(factor, self.epsilon))
-        rows = factor.detach()
-        if candidates := self._current_candidates(rows):
+        rows, limit = factor.detach(), edge_limit(self.max_edges, len(factor))
+        if candidates := self._current_candidates(rows, limit):
             dots = sampled(candidates.pattern, Layout.PLAIN, rows, rows)
             found: Any = compact(candidates.pattern, dots, self.epsilon)
             candidates.wasted += _CANDIDATE_COST * (len(dots) - len(found[0]))
         else:
-            found = self._scan(rows, rows, rows.norm(dim=1) * (1 + _ROUNDING), self.max_edges)
+            found = self._scan(rows, rows, rows.norm(dim=1) * (1 + _ROUNDING), limit)
         if found is None:
-            raise FitError(self._too_dense(rows))
+            raise FitError(self._too_dense(rows, limit))
         kept = SparseMatrix(found[0], found[1], Layout.SYMMETRIC)
         self._previous, self._kept = rows, len(kept.pattern)
         return kept.with_values(_Gram.apply(factor, kept))
 
-    def _current_candidates(self, rows: Tensor) -> _Candidates | None:
+    def _current_candidates(self, rows: Tensor, limit: int) -> _Candidates | None:
         """Candidates that hold for ``rows``, or None where a plain scan is cheaper."""
         last = self._previous
         if last is not None and (last.shape, last.device) != (rows.shape, rows.device):
@@ -105,7 +112,7 @@ class Pruner:
         reach = radii + _ROUNDING * norms
         left = torch.column_stack([rows, reach, norms])
         right = torch.column_stack([rows, norms + reach, reach])
-        affordable = min(self._scan_cost // _CANDIDATE_COST, 2 * self.max_edges)
+        affordable = min(self._scan_cost // _CANDIDATE_COST, 2 * limit)
         if found := self._scan(left, right, norms + reach, affordable):
             self._candidates = _Candidates(found[0], rows, radii)
         else:
@@ -131,15 +138,15 @@ class Pruner:
         first = int(starts.min())
         return scan(left, right, self.epsilon, limit, (order[first:], starts - first))
 
-    def _too_dense(self, rows: Tensor) -> str:
-        problem = f"more than max_edges ({self.max_edges:,}) pairs reach epsilon {self.epsilon:g}"
+    def _too_dense(self, rows: Tensor, limit: int) -> str:
+        problem = f"more than max_edges ({limit:,}) pairs reach epsilon {self.epsilon:g}"
         if self._previous is not None:
             return (
                 f"the estimate grew dense: {problem}. Lower structure_lr, raise lambda_fr, or "
-                f"approximate with landmarks {max(1, self.max_edges // len(rows))}."
+                f"approximate with landmarks {max(1, limit // len(rows))}."
             )
         sample = rows[:: max(1, len(rows) ** 2 // 2**24)]
         dots = (sample @ rows.T).flatten()
         # A sample's share of a quarter of the limit, counting each pair from both ends.
-        count = max(1, self.max_edges * len(sample) // (2 * len(rows)))
+        count = max(1, limit * len(sample) // (2 * len(rows)))
         return f"{problem}. Try epsilon {float(dots.topk(count).values[-1]):.2g}."

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from defenses.elr_gnn.pruning import edge_limit
 from defenses.elr_gnn.transform import (
     DEFAULT_EPSILON,
     DEFAULT_RANK,
@@ -88,7 +89,11 @@ def _candidates(given: "ELRGNN", view: View) -> tuple[list["ELRGNN"], Eigenspace
     """The defaults first. Each keeps what the user has set."""
     size = view.num_nodes
     alternatives = [
-        (resolve_rank(None, rank, size), min(pairs, given.max_edges / size / 2), rest)
+        (
+            resolve_rank(None, rank, size),
+            min(pairs, edge_limit(given.max_edges, size) / size / 2),
+            rest,
+        )
         for rank, pairs, rest in _alternatives(view)
         if rank <= min(256, max(DEFAULT_RANK, _MOST_ENTRIES // size))
     ]
@@ -107,7 +112,9 @@ def _merit(
     candidate: "ELRGNN", share: int, view: View, space: Eigenspace, seed: int
 ) -> tuple[float, float] | None:
     """Validation accuracy and the negated loss, as for an epoch. None if the fit fails."""
-    limit = min(candidate.max_edges, _MOST_PAIRS_PER_NODE * view.num_nodes)
+    limit = min(
+        edge_limit(candidate.max_edges, view.num_nodes), _MOST_PAIRS_PER_NODE * view.num_nodes
+    )
     short = replace(candidate, epochs=candidate.epochs // share, max_edges=limit)
     try:
         with seeded(seed, view.device):

@@ -16,7 +16,6 @@ from elrdgl.sparse.spectral import resolve_rank
 
 DEFAULT_RANK = 64
 DEFAULT_EPSILON = 0.01
-MAX_EDGES = 30_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +35,7 @@ class LowRankEstimate(Transform):
     rank: Count | None = None
     epsilon: NonNegative = DEFAULT_EPSILON
     normalise: bool = True
-    max_edges: Count = MAX_EDGES
+    max_edges: Count | None = None
 
     @property
     def weight_kind(self) -> WeightKind:

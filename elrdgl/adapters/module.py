@@ -12,7 +12,7 @@ from elrdgl.adapters.dgl_graph import DGLCaller
 from elrdgl.adapters.features import LazyFeatures
 from elrdgl.adapters.relaxation import arguments
 from elrdgl.errors import InputError
-from elrdgl.nn.graph import Graph
+from elrdgl.nn.graph import Graph, Nodes
 from elrdgl.nn.model import Model, same_logits
 from elrdgl.sparse.matrix import SparseMatrix
 
@@ -100,20 +100,36 @@ class ModuleModel(Model):
         real, ours = outputs
         self.train(was_training)
         self._forget_graph()
-        # PyPI's DGL has no CUDA kernels to compare with.
-        if isinstance(real, Exception) and (
-            graph.nodes.device.type == "cpu" or not torch.is_tensor(ours)
-        ):
+        if isinstance(real, Exception) and graph.nodes.device.type != "cpu":
+            self._require_our_kernels(graph, ours)
+            return
+        if isinstance(real, Exception):
             raise InputError(
                 f"{name}.forward failed: {type(real).__name__}: {str(real)[:300]}. It must take "
                 "(graph, features) or (graph) for DGL, or (x, edge_index) or (data) for PyG."
             ) from real
-        real = ours if isinstance(real, Exception) else real
         shape = graph.nodes.size, self.num_classes
         if not isinstance(real, Tensor) or real.shape != shape:
             found = tuple(real.shape) if isinstance(real, Tensor) else f"a {type(real).__name__}"
             raise InputError(f"{name}.forward must return logits of shape {shape}, not {found}.")
         self._is_relaxed = isinstance(ours, Tensor) and same_logits(ours, real)
+
+    def _require_our_kernels(self, graph: Graph, ours: Any) -> None:
+        """PyPI's DGL has no CUDA kernels, so ours must serve. They are compared on the CPU."""
+        twin, nodes = deepcopy(self).cpu(), graph.nodes
+        on_cpu = Nodes(
+            nodes.matrix, nodes.size, torch.device("cpu"), nodes.origin, nodes.trained_on
+        )
+        twin.try_out(Graph(graph.matrix.detach().to("cpu"), on_cpu))
+        if isinstance(ours, Exception) or not twin._is_relaxed:
+            reason = (
+                f" ({type(ours).__name__}: {ours!s:.200})" if isinstance(ours, Exception) else ""
+            )
+            raise InputError(
+                f"{type(self.module).__name__} runs on the CPU, but on a GPU only with DGL's own "
+                f"kernels, which this DGL lacks{reason}. Use --device cpu, or a CUDA build of DGL."
+            )
+        self._is_relaxed = True
 
     def _forget_graph(self) -> None:
         """With ``cached=True``, a layer would answer for the first graph that it ever saw."""

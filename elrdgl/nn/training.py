@@ -20,6 +20,7 @@ from elrdgl.nn.optim import Adam, Optimiser
 from elrdgl.progress import track
 
 _DIVERGED_ABOVE = 1000  # times the first loss
+_REPLAY_UP_TO = 100_000  # nodes; beyond, the kernels take the time, and a replay doubles the memory
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -182,9 +183,8 @@ class Trainer:
 
     def is_steady(self, graph: Graph) -> bool:
         """Whether every epoch after the first launches the same kernels on the same tensors."""
-        if graph.nodes.device.type == "cpu" or not is_replayable(self, self.model):
-            return False
-        return self.pipeline.transformed(graph) is self.pipeline.transformed(graph)
+        transformed = self.pipeline.transformed
+        return is_replayable(self, self.model) and transformed(graph) is transformed(graph)
 
     def replayed(self, work: Work, graph: Graph) -> Work:
         """``work``, which is some part of each epoch, as a ``Replay`` where that is safe."""
@@ -193,7 +193,9 @@ class Trainer:
             outputs, self._shared = work(*inputs), None
             return outputs
 
-        return Replay(by_itself, graph.nodes.device) if self.is_steady(graph) else work
+        device = graph.nodes.device
+        pays = device.type != "cpu" and graph.nodes.size <= _REPLAY_UP_TO
+        return Replay(by_itself, device) if pays and self.is_steady(graph) else work
 
     def run(self, graph: Graph, apply: Callable[[Update, int], Tensor] | None = None) -> Fitted:
         """Train, and leave the pipeline with the weights of its best epoch.

@@ -4,8 +4,10 @@
 """
 
 import os
+import sysconfig
 from functools import cache
 from importlib.util import find_spec
+from pathlib import Path
 from shutil import which
 from types import ModuleType
 from typing import Any
@@ -19,9 +21,10 @@ from elrdgl.sparse.pattern import Layout, Pattern
 
 @cache
 def _cuda_kernels() -> ModuleType:
-    """Triton comes with torch's builds for Linux. It needs a C compiler, and a GPU since Ampere."""
+    """Triton comes with torch's builds for Linux. It needs a GPU since Ampere, and compiles C."""
     compiler = os.environ.get("CC") or which("gcc") or which("clang")
-    if not (find_spec("triton") and compiler and torch.cuda.get_device_capability() >= (8, 0)):
+    compiles = compiler and Path(sysconfig.get_path("include"), "Python.h").exists()
+    if not (find_spec("triton") and compiles and torch.cuda.get_device_capability() >= (8, 0)):
         return torch_kernels
     from elrdgl.sparse import triton_kernels
 

@@ -42,8 +42,10 @@ VARIANTS = [
 ]
 
 
+@pytest.mark.parametrize("as_on_a_gpu", [False, True])
 @pytest.mark.parametrize("variant", VARIANTS, ids=str)
-def test_loss_and_gradients_equal_the_dense_equations(small, variant):
+def test_loss_and_gradients_equal_the_dense_equations(small, variant, as_on_a_gpu, monkeypatch):
+    monkeypatch.setattr(Pruner, "is_dense", lambda *arguments: as_on_a_gpu)
     settings, view = ELRGNN(**BASE | variant), with_weights(small).view()
     pipeline, features = dense.started(settings, view).double(), view.features.double()
     edges = view.adjacency.with_values(view.adjacency.values.double())
