@@ -51,7 +51,9 @@ def main(name: str, folder: str) -> None:
     started = process_time()
     attack.attack(task["count"], disable=True, **options)
     elapsed, attacked = process_time() - started, attack.data()
-    torch.save([attacked.x.detach(), attacked.edge_index], Path(folder, "attacked.pt"))
+    # FGAttack records each addition as a removal and the reverse, so its data() changes nothing.
+    features = getattr(attack, "modified_feat", attacked.x)
+    torch.save([features.detach(), attacked.edge_index], Path(folder, "attacked.pt"))
     answer(seconds=elapsed)
 
 
