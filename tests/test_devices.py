@@ -117,6 +117,14 @@ def test_an_attack_runs(small, name, gpu, brief_fits):
     assert small.perturbed(made).fingerprint != small.fingerprint
 
 
+def test_mettack_replays_its_training_and_makes_the_cpus_flips(small):
+    attack = elrdgl.get_attack("mettack", steps=5, degree_test=True)
+    with simulated_device() as simulation:
+        made = attack.perturb(small, 0.02, device=DEVICE)
+    assert simulation.replays
+    assert np.array_equal(np.sort(made.flips), np.sort(attack.perturb(small, 0.02).flips))
+
+
 @pytest.mark.parametrize("name", ["prbcd", "grbcd", "adaptive"])
 def test_a_step_waits_for_sizes_alone(small, name):
     victim, counts = brief_defense("gcn").fit(small), []

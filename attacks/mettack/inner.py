@@ -7,7 +7,7 @@ number of nodes.
 Matrices here have the training nodes along their last axis, where torch is fastest.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -16,19 +16,22 @@ from elrdgl.core.replay import Replay
 from elrdgl.nn.optim import Adam
 
 
-class _Kernel:
-    """Multiplies rows (k, train) by K, which is written out only if that is the less work."""
+class _Kernel(NamedTuple):
+    """Multiplies rows (k, train) by K. ``whole`` is K, or empty where ``F^T`` is the less work."""
 
-    def __init__(self, inputs: Tensor) -> None:
-        self.inputs = inputs
-        self.whole = inputs.T @ inputs if 2 * len(inputs) > inputs.shape[1] else None
+    inputs: Tensor
+    whole: Tensor
+
+    @classmethod
+    def of(cls, inputs: Tensor) -> "_Kernel":
+        return cls(inputs, inputs.T @ inputs if 2 * len(inputs) > inputs.shape[1] else inputs[:0])
 
     def __call__(self, rows: Tensor) -> Tensor:
-        return rows @ self.inputs.T @ self.inputs if self.whole is None else rows @ self.whole
+        return rows @ self.whole if self.whole.numel() else rows @ self.inputs.T @ self.inputs
 
     def gradient(self, rows: Tensor, grads: Tensor) -> Tensor:
         """In ``F^T``, where ``grads`` are those of ``self(rows)``."""
-        if self.whole is None:
+        if not self.whole.numel():
             return (self.inputs @ rows.T @ grads).addmm_(self.inputs @ grads.T, rows)
         half = rows.T @ grads
         return self.inputs @ (half + half.T)
@@ -46,12 +49,14 @@ class Descent:
         self.forward = Replay(self._forward, labels.device)
         self.backward = Replay(self._backward, labels.device)
 
-    def _forward(self, inputs: Tensor, hidden: Tensor, second: Tensor) -> list[Tensor]:
-        """From ``F^T`` (features, train), ``(F W1)^T`` (hidden, train) and W2 (hidden, classes).
+    def _forward(
+        self, inputs: Tensor, whole: Tensor, hidden: Tensor, second: Tensor
+    ) -> list[Tensor]:
+        """From a ``_Kernel``, ``(F W1)^T`` (hidden, train) and W2 (hidden, classes).
 
         Gives the trained W2, and five arrays of each step, of which the first are W2 and the errors.
         """
-        kernel, history = _Kernel(inputs), []
+        kernel, history = _Kernel(inputs, whole), []
         hidden_speed, second_speed = torch.zeros_like(hidden), torch.zeros_like(second)
         for _ in range(self.steps):
             probabilities = (second.T @ hidden).softmax(0)
@@ -63,12 +68,14 @@ class Descent:
             second = second.sub(second_speed, alpha=self.rate)
         return [second, *map(torch.stack, zip(*history, strict=True))]
 
-    def _backward(self, inputs: Tensor, d_second: Tensor, *history: Tensor) -> list[Tensor]:
+    def _backward(
+        self, inputs: Tensor, whole: Tensor, d_second: Tensor, *history: Tensor
+    ) -> list[Tensor]:
         """``history`` begins with the gradients of its first two arrays.
 
         Gives those of ``F^T``, through K, and of the first ``(F W1)^T``.
         """
-        kernel, d_second, d_pushes = _Kernel(inputs), d_second.clone(), []
+        kernel, d_second, d_pushes = _Kernel(inputs, whole), d_second.clone(), []
         d_hidden, d_hidden_speed = inputs.new_zeros(2, len(d_second), inputs.shape[1])
         d_second_speed = torch.zeros_like(d_second)
         for step in reversed([*zip(*history, strict=True)]):
@@ -87,15 +94,14 @@ class Descent:
 class _Unrolled(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, hidden: Tensor, second: Tensor, descent: Descent) -> Any:
-        trained, *history = descent.forward(inputs, hidden, second)
-        ctx.descent = descent
-        ctx.save_for_backward(inputs, *history)
+        ctx.descent, ctx.kernel = descent, _Kernel.of(inputs)
+        trained, *history = descent.forward(*ctx.kernel, hidden, second)
+        ctx.save_for_backward(*history)
         return trained, *history[:2]
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> Any:
-        inputs, *history = ctx.saved_tensors
-        return *ctx.descent.backward(inputs, *grads, *history), None, None
+        return *ctx.descent.backward(*ctx.kernel, *grads, *ctx.saved_tensors), None, None
 
 
 def train_unrolled(inputs: Tensor, start: tuple[Tensor, Tensor], descent: Descent) -> Tensor:
