@@ -1,5 +1,6 @@
 """The floor of every plot: what can be had without reading a single edge."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import cast
 
@@ -7,9 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag, normalize
 
-from defenses.elr_plus.classifier import linear_logits, self_train
 from defenses.elr_plus.embedding import DEFAULT_RANK, FeatureAxes
-from defenses.elr_plus.vote import mixture, validation_votes
+from defenses.elr_plus.self_training import fit_to_labels, linear_logits, self_train
 from defenses.mlp import MLP
 from elrdgl.core.fitted import Fitted
 from elrdgl.core.settings import Count
@@ -22,6 +22,26 @@ _RIDGES, _SELF_TRAINING = (0.03, 0.1), 2
 _MOST_ANCHORS = 5000  # which keeps the search for neighbours linear in the nodes
 _NODES_AT_ONCE = 2048
 _PERCEPTRON = MLP(hidden=64)
+
+
+def _validation_votes(logits: list[Tensor], view: View) -> Tensor:
+    """A weight for each of the ``logits`` (nodes, classes): 1 for the best on validation nodes."""
+    labels = view.labels[view.val]
+    hits = torch.stack([(own[view.val].argmax(1) == labels).sum() for own in logits])
+    # The standard error of the hits is at most sqrt(n) / 2; half of it costs a factor e.
+    return ((hits - hits.max()) / (len(view.val) ** 0.5 / 4)).exp()
+
+
+def _mixture(logits: list[Tensor], votes: Tensor) -> Tensor:
+    """The logarithm of the weighted mean of the probabilities."""
+    shares = (votes / votes.sum()).log()[:, None, None]
+    return (torch.stack(logits).log_softmax(2) + shares).logsumexp(0)
+
+
+def _regressions(rows: Tensor, view: View) -> Iterator[Tensor]:
+    for ridge in _RIDGES:
+        yield (supervised := fit_to_labels(rows, view, ridge))
+        yield self_train(rows, supervised, view, _SELF_TRAINING, ridge)
 
 
 class EdgeFreeModel(Model, Learned):
@@ -60,7 +80,7 @@ class EdgeFreeModel(Model, Learned):
     def decode(self, graph: Graph, code: None) -> Tensor:
         if graph.nodes.matrix is None:
             return self.shares.log().repeat(graph.nodes.size, 1)
-        return mixture(self.voters(graph, self.inputs(graph.nodes)), self.votes)
+        return _mixture(self.voters(graph, self.inputs(graph.nodes)), self.votes)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,18 +114,10 @@ class EdgeFree(ModelDefense):
         chosen = torch.randperm(view.num_nodes, device=view.device)[:_MOST_ANCHORS]
         model.keep(**axes._asdict(), anchors=axes.embed(view.nodes)[chosen])
         inputs = model.inputs(view.nodes)
-        weights = [
-            [
-                each
-                for ridge in _RIDGES
-                for each in self_train(rows, rows, view, _SELF_TRAINING, ridge)
-            ]
-            for rows in inputs
-        ]
-        model.keep(weights=torch.stack([*map(torch.stack, weights)]))
+        model.keep(weights=torch.stack([torch.stack([*_regressions(r, view)]) for r in inputs]))
         voters = model.voters(graph, inputs)
-        model.keep(votes=validation_votes(voters, view))
-        return Fitted(mixture(voters, model.votes))
+        model.keep(votes=_validation_votes(voters, view))
+        return Fitted(_mixture(voters, model.votes))
 
     def meta_gradient(
         self, view: View, graph: Graph, loss: Criterion, fitted: Fitted, epochs: int

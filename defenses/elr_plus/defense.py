@@ -6,28 +6,32 @@ from typing import Self, cast
 import torch
 from torch import Tensor
 
-from defenses.elr_plus.candidates import Switches
 from defenses.elr_plus.embedding import DEFAULT_RANK
-from defenses.elr_plus.vote import Vote, mixture
+from defenses.elr_plus.model import ELRPlusModel, Parts
+from defenses.elr_plus.network import Network
+from defenses.elr_plus.student import count_anchors
 from elrdgl.core.fitted import Fitted
 from elrdgl.core.memory import require_memory
 from elrdgl.core.view import View
 from elrdgl.nn.defense import EdgeScores, ModelDefense
 from elrdgl.nn.graph import Graph
 from elrdgl.nn.model import Criterion, Pipeline
+from elrdgl.nn.unrolling import meta_gradient
+from elrdgl.progress import phase
 from elrdgl.sparse.spectral import resolve_rank
 
-_BYTES_PER_COLUMN, _BYTES_PER_CLASS = 50, 300  # for each node
-_VOTERS_PER_GRADIENT = 3
+# For each node.
+_BYTES_PER_COLUMN, _BYTES_PER_ANCHOR, _BYTES_PER_CLASS, _BYTES_OF_NETWORK = 40, 12, 100, 3000
 
 
 @dataclass(frozen=True, kw_only=True)
-class ELRPlus(Switches, ModelDefense):
-    """Weighs each edge by the chance that it is genuine, then self-trains on low-rank features.
+class ELRPlus(Parts, ModelDefense):
+    """Edges teach a model of the features, and overrule it only within a bound.
 
-    The logits are ``unit(PPR(A * trust) Z) W``, where Z (nodes, rank) is a truncated SVD of the
-    features, or of the graph if it has none. A few candidates differ in how far they lean on the
-    graph; those of about the best validation accuracy vote.
+    The teacher is self-trained on ``unit(PageRank(A * trust) Z)``, where Z (nodes, rank) is a
+    truncated SVD of the features, or of the graph if it has none. The student learns the teacher's
+    beliefs from Z alone. With their log-probabilities t and s, the logits are
+    ``s + reach / 2 tanh((t - s) / (reach / 2))``.
     """
 
     def resolved(self, view: View) -> Self:
@@ -35,46 +39,49 @@ class ELRPlus(Switches, ModelDefense):
         return replace(self, rank=resolve_rank(rank, DEFAULT_RANK, view.num_nodes))
 
     def check(self, view: View) -> None:
-        rank = self.resolved(view).rank or 1
-        features = view.feature_matrix
-        width = min(rank, 8 * view.num_classes if features is None else features.shape[1])
-        needed = view.num_nodes * (_BYTES_PER_COLUMN * width + _BYTES_PER_CLASS * view.num_classes)
-        require_memory(needed, self, "a lower rank, or gcn_jaccard", view.device)
+        rank, features, nodes = self.resolved(view).rank or 1, view.feature_matrix, view.num_nodes
+        width = min(rank, 4 * view.num_classes if features is None else features.shape[1])
+        each = _BYTES_PER_COLUMN * width + _BYTES_PER_ANCHOR * count_anchors(nodes)
+        each += _BYTES_PER_CLASS * view.num_classes + _BYTES_OF_NETWORK
+        require_memory(nodes * each, self, "a lower rank, or gcn_jaccard", view.device)
 
-    def build_model(self, in_features: int, num_classes: int) -> Vote:
-        return Vote(self, num_classes)
+    def build_model(self, in_features: int, num_classes: int) -> ELRPlusModel:
+        return ELRPlusModel(self, in_features, num_classes)
 
     def train(self, pipeline: Pipeline, view: View) -> Fitted:
-        model = cast(Vote, pipeline.model)
-        model.embeddings.fit(view.model_graph, view)
-        return Fitted(mixture(model.elect(view.model_graph, view), model.votes))
+        model, graph = cast(ELRPlusModel, pipeline.model), view.model_graph
+        if self.use_network:
+            with phase(0, 0.5):
+                Network().train(Pipeline(None, model.network), view)
+        with torch.no_grad():
+            if view.has_features:
+                model.features.fit(view.nodes, model.rank)
+            model.survey(graph, view)
+            solution, logits = model.solve(graph, model.read(graph), view)
+        model.keep(**solution._asdict())
+        return Fitted(logits)
 
     def edge_scores(self, pipeline: Pipeline, graph: Graph) -> EdgeScores:
-        """By the winner's source. The raw one does not judge edges, so the first speaks for it."""
-        model, edges = cast(Vote, pipeline.model), graph.matrix
-        sources = model.embeddings.sources(graph.nodes)
-        winner = sources[int(model.voters[int(model.votes.argmax())].source)]
-        trust = model.embeddings.trust(graph, sources[0] if winner.is_raw else winner)
+        edges, trust = graph.matrix, cast(ELRPlusModel, pipeline.model).read(graph).trust
         return edges.with_values(edges.values * trust), edges.with_values(trust)
 
     def meta_gradient(
         self, view: View, graph: Graph, loss: Criterion, fitted: Fitted, epochs: int
     ) -> tuple[Tensor, Tensor]:
-        """The vote is held anew. A few voters, drawn by their votes, carry the gradient."""
-        assert graph.presence is not None
-        seen, model = view.training_part(graph), self.build_model(0, view.num_classes)
-        fixed = seen.with_weights(seen.matrix.detach().without_zeros())
-        model.embeddings.fit(seen, view.training, cast(Vote, fitted.model).embeddings.feature_axes)
-        outputs, train = model.elect(fixed, view.training), model.trainer(view.training)
-        count = min(_VOTERS_PER_GRADIENT, len(outputs))
-        drawn = sorted(torch.multinomial(model.votes, count).tolist())
-        voters, weights = [model.voters[number] for number in drawn], model.weights
-        for number, voter, smoothing in zip(
-            drawn, voters, model.smoothings(seen, voters), strict=True
-        ):
-            weights[number] = train(smoothing, voter)
-            outputs[number] = smoothing.logits(weights[number])
-        value = loss(
-            model.logits(graph, weights) if view.inductive else mixture(outputs, model.votes)
-        )
-        return value.detach(), torch.autograd.grad(value, graph.presence, materialize_grads=True)[0]
+        """The features' axes are held, and so is a network that has no share in ``fitted``."""
+        clean, seen = cast(ELRPlusModel, fitted.model), view.training_part(graph)
+        model = cast(ELRPlusModel, self.untrained(view.training).model)
+        model.features = clean.features
+        model.survey(seen, view.training)
+
+        def final_loss() -> Tensor:
+            solution, logits = model.solve(seen, model.read(seen), view.training)
+            return loss(model.logits(graph, solution) if view.inductive else logits)
+
+        if clean.solution.mixture[1]:
+            settings = Network(epochs=epochs)
+            trainer = settings.build_trainer(Pipeline(None, model.network), view.training)
+            return meta_gradient(trainer, seen, final_loss, graph.variable)
+        model.network, model.settings = clean.network, replace(self, use_network=False)
+        value = final_loss()
+        return value.detach(), torch.autograd.grad(value, graph.variable, materialize_grads=True)[0]

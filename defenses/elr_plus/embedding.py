@@ -1,23 +1,19 @@
-"""Low-rank estimates of the features and of the structure: one unit vector per node."""
+"""Low-rank estimates of the features and of the structure: one vector per node."""
 
 from typing import NamedTuple
 
-import numpy as np
-import scipy.sparse as sp
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from elrdgl.nn.graph import Nodes
-from elrdgl.sparse.matrix import Features, SparseMatrix
-from elrdgl.sparse.similarity import unit_rows
+from elrdgl.sparse.matrix import Features, SparseMatrix, inverse_power
 from elrdgl.sparse.spectral import leading_eigenpairs
 
 DEFAULT_RANK = 256
 _POWER_STEPS = 4
 _SPARE_COLUMNS = 32
 _WORDS_BELOW_DENSITY = 0.5
-_LABELLED_EDGE_WEIGHT = 0.02
 
 
 class FeatureAxes(NamedTuple):
@@ -26,13 +22,14 @@ class FeatureAxes(NamedTuple):
     Attributes:
         scale: (features,). shift: (features,) for standard scores, and empty for TF-IDF.
         axes: ``V_d``, (features, rank), with the leading axis last.
-        centre: the mean row of ``U_d S_d``, (rank,).
+        centre: the mean row of ``U_d S_d``, (rank,). spread: that of its columns, (rank,).
     """
 
     scale: Tensor
     shift: Tensor
     axes: Tensor
     centre: Tensor
+    spread: Tensor
 
     @classmethod
     def of(cls, nodes: Nodes, rank: int, generator: torch.Generator) -> "FeatureAxes":
@@ -51,34 +48,52 @@ class FeatureAxes(NamedTuple):
             basis = torch.linalg.qr(matrix.T @ (matrix @ basis)).Q
         rows = matrix @ basis
         turn = torch.linalg.eigh(rows.T @ rows).eigenvectors[:, -rank:]
-        return cls(scale, shift, basis @ turn, rows.mean(0) @ turn)
+        spread, centre = torch.std_mean(rows @ turn, 0, correction=0)
+        return cls(scale, shift, basis @ turn, centre, spread)
 
     @classmethod
     def kept_in(cls, module: nn.Module) -> "FeatureAxes":
         return cls(*map(module.get_buffer, cls._fields))
 
-    def embed(self, nodes: Nodes) -> Tensor:
-        """The rows of ``U_d S_d``, centred and of unit length, (nodes, rank)."""
-        return normalize(_weighted(nodes, self.scale, self.shift) @ self.axes - self.centre)
+    def leading(self, rank: int) -> "FeatureAxes":
+        parts = (part[..., -rank:] for part in (self.axes, self.centre, self.spread))
+        return FeatureAxes(self.scale, self.shift, *parts)
+
+    def embed(self, nodes: Nodes, emphasis: float = 0.0) -> Tensor:
+        """The rows of ``U_d S_d``, centred and no longer than 1, (nodes, rank).
+
+        Each column is weighted by its spread to the power ``emphasis``. The length of a text says
+        little, so it becomes 1. That of a row of measurements is only compressed.
+        """
+        weights = self.spread.pow(emphasis)
+        rows = (_weighted(nodes, self.scale, self.shift) @ self.axes - self.centre) * weights
+        usual = (self.spread * weights).square().sum() if len(self.shift) else 0
+        return rows * inverse_power(torch.linalg.vecdot(rows, rows) + usual)[:, None]
+
+
+def feature_axes(nodes: Nodes, rank: int, seed: int = 0) -> FeatureAxes:
+    """For ``Nodes.memo``: every graph on the same nodes shares them."""
+    return FeatureAxes.of(nodes, rank, torch.Generator().manual_seed(seed))
 
 
 def _weighted(nodes: Nodes, scale: Tensor, shift: Tensor) -> Features:
     if len(shift):
         return (nodes.dense - shift) * scale
-    words = unit_rows(nodes.matrix @ sp.diags_array(scale.cpu().numpy()))
-    return SparseMatrix.from_scipy(words.astype(np.float32)).to(nodes.device)
+    if nodes.requires_grad and isinstance(nodes.features, Tensor):  # its zeros have gradients too
+        return normalize(nodes.dense * scale)
+    counts = nodes.sparse
+    words = counts.values * scale.index_select(0, counts.pattern.columns)
+    lengths = inverse_power(counts.with_values(words * words).row_sums())
+    return counts.with_values(words * lengths.index_select(0, counts.pattern.rows))
 
 
-def structure_matrix(adjacency: SparseMatrix, labelled: Tensor) -> SparseMatrix:
-    """The normalised graph, nearly without the edges of ``labelled`` (nodes,), a boolean mask.
+def structure_matrix(adjacency: SparseMatrix) -> SparseMatrix:
+    """The normalised graph.
 
-    Those are the edges that an attacker gains most from, and communities show without them.
-    Adding half the mean degree keeps small, loose groups out of the leading eigenvectors.
+    Adding half the mean degree keeps small, loose groups out of its leading eigenvectors.
     """
-    touched = labelled[adjacency.pattern.rows] | labelled[adjacency.pattern.columns]
-    edges = adjacency.with_values(adjacency.values * torch.where(touched, _LABELLED_EDGE_WEIGHT, 1))
-    degrees = edges.row_sums()
-    return edges.scaled((degrees + degrees.mean() / 2).clamp(min=1e-12).rsqrt()[:, None])
+    degrees = adjacency.row_sums()
+    return adjacency.scaled((degrees + degrees.mean() / 2).clamp(min=1e-12).rsqrt()[:, None])
 
 
 def structure_basis(matrix: SparseMatrix, rank: int) -> Tensor:

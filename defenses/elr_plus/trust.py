@@ -10,7 +10,7 @@ from torch.nn.functional import normalize
 
 from defenses.elr_plus.embedding import (
     DEFAULT_RANK,
-    FeatureAxes,
+    feature_axes,
     structure_basis,
     structure_embedding,
     structure_matrix,
@@ -27,6 +27,7 @@ _MIXTURE_STEPS = 15
 _OWN_WEIGHT = 2
 # A node's suspicion is shrunk towards its group's as if by this many more edges.
 _PRIOR_EDGES = 30
+_LABELLED_EDGE_WEIGHT = 0.02
 _TINY = 1e-6
 
 
@@ -99,7 +100,7 @@ def mean_weight(graph: Graph) -> Tensor:
 
 
 def _feature_embedding(nodes: Nodes, rank: int, seed: int) -> Tensor:
-    return FeatureAxes.of(nodes, rank, torch.Generator().manual_seed(seed)).embed(nodes)
+    return nodes.memo(feature_axes, rank, seed).embed(nodes)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,7 +124,9 @@ class TrustWeights(Transform):
         if graph.nodes.matrix is not None:
             embedding = graph.nodes.memo(_feature_embedding, self.rank, self.seed)
         else:
-            matrix = structure_matrix(adjacency, labelled)
+            # An attacker gains most from the labelled nodes' edges; communities show without them.
+            damping = torch.where(labelled[adjacency.pairs].any(1), _LABELLED_EDGE_WEIGHT, 1)
+            matrix = structure_matrix(adjacency.with_values(adjacency.values * damping))
             embedding = structure_embedding(matrix, structure_basis(matrix, self.communities))
         trust = edge_trust(adjacency, embedding, labelled, self.seed)
         return replace(graph, weights=graph.edges.with_values(graph.edges.values * trust))

@@ -1,0 +1,31 @@
+"""How far the edges may overrule the features."""
+
+import torch
+from torch import Tensor
+
+from defenses.elr_plus.validation import first_accurate
+
+_KNOWN_NODE_REACH, _GOOD_SKILL = 3.3, 0.5
+_REACHES = [0.25 * 2 ** (step / 2) for step in range(13)]
+
+
+def verdict(student: Tensor, teacher: Tensor, reach: Tensor | float) -> Tensor:
+    """The teacher's logits, but no class gains more than ``reach`` on another over the student's.
+
+    Both are calibrated, (nodes, classes). This is Huber's (1965) clipped likelihood ratio, smoothed.
+    """
+    student, half = student.log_softmax(1), reach / 2
+    return student + half * ((teacher.log_softmax(1) - student) / half).tanh()
+
+
+@torch.no_grad()
+def choose_reaches(student: Tensor, teacher: Tensor, labels: Tensor, skill: float) -> Tensor:
+    """Those of new and of known nodes, (2,), from the validation nodes' logits.
+
+    Both are at least what is needed to lose no accuracy beyond doubt. Weak features are nothing to
+    fall back on, so both grow as their ``skill`` falls.
+    """
+    options = [verdict(student, teacher, reach) for reach in _REACHES]
+    new, known = (_REACHES[first_accurate(options, labels, errors)] for errors in (4, 3))
+    least = _KNOWN_NODE_REACH * max(1, _GOOD_SKILL / max(skill, 0.1))
+    return student.new_tensor([max(new, least - _KNOWN_NODE_REACH), max(known, least)])
