@@ -1,5 +1,6 @@
 """ELR+ on the model layer."""
 
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Self, cast
 
@@ -9,9 +10,11 @@ from torch import Tensor
 from defenses.elr_plus.embedding import DEFAULT_RANK
 from defenses.elr_plus.model import ELRPlusModel, Parts
 from defenses.elr_plus.network import Network
+from defenses.elr_plus.solver import Solver
 from defenses.elr_plus.student import count_anchors
-from elrdgl.core.fitted import Fitted
+from elrdgl.core.fitted import Fitted, Source
 from elrdgl.core.memory import require_memory
+from elrdgl.core.running import running
 from elrdgl.core.view import View
 from elrdgl.nn.defense import EdgeScores, ModelDefense
 from elrdgl.nn.graph import Graph
@@ -49,17 +52,32 @@ class ELRPlus(Parts, ModelDefense):
         return ELRPlusModel(self, in_features, num_classes)
 
     def train(self, pipeline: Pipeline, view: View) -> Fitted:
-        model, graph = cast(ELRPlusModel, pipeline.model), view.model_graph
+        model, graph, epoch = cast(ELRPlusModel, pipeline.model), view.model_graph, None
         if self.use_network:
             with phase(0, 0.5):
-                Network().train(Pipeline(None, model.network), view)
+                epoch = Network().train(Pipeline(None, model.network), view).epoch
         with torch.no_grad():
             if view.has_features:
                 model.features.fit(view.nodes, model.rank)
             model.survey(graph, view)
-            solution, logits = model.solve(graph, model.read(graph), view)
+            solution, logits = Solver(model, graph, view).solve()
         model.keep(**solution._asdict())
-        return Fitted(logits)
+        return Fitted(logits, epoch=epoch)
+
+    def refit(self, view: View, fitted: Fitted, seed: int) -> Fitted:
+        pipeline, view = deepcopy(fitted.parts()[0]), view.without_test_labels()
+        model, seen = cast(ELRPlusModel, pipeline.model), view.training
+        with running("defense", seed, view.num_nodes, view.device):
+            if model.solution.mixture[1]:
+                network = Network(epochs=fitted.epoch or 1, patience=None)
+                network.train(untrained := network.untrained(seen), seen)
+                model.network.load_state_dict(untrained.model.state_dict())
+            model.mark_labelled(seen)
+            model.keep(**Solver(model, seen.model_graph, seen, model.solution).solve()[0]._asdict())
+            logits, weights = pipeline(view.model_graph).cpu(), pipeline.state_dict()
+        return replace(
+            fitted, logits=logits, weights=weights, pipeline=pipeline, source=Source.of(view)
+        )
 
     def edge_scores(self, pipeline: Pipeline, graph: Graph) -> EdgeScores:
         edges, trust = graph.matrix, cast(ELRPlusModel, pipeline.model).read(graph).trust
@@ -75,13 +93,13 @@ class ELRPlus(Parts, ModelDefense):
         model.survey(seen, view.training)
 
         def final_loss() -> Tensor:
-            solution, logits = model.solve(seen, model.read(seen), view.training)
+            solution, logits = Solver(model, seen, view.training).solve()
             return loss(model.logits(graph, solution) if view.inductive else logits)
 
         if clean.solution.mixture[1]:
             settings = Network(epochs=epochs)
             trainer = settings.build_trainer(Pipeline(None, model.network), view.training)
             return meta_gradient(trainer, seen, final_loss, graph.variable)
-        model.network, model.settings = clean.network, replace(self, use_network=False)
+        model.network = clean.network
         value = final_loss()
         return value.detach(), torch.autograd.grad(value, graph.variable, materialize_grads=True)[0]

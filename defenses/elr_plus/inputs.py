@@ -61,7 +61,9 @@ class FeatureInputs(Learned):
         return self._once(nodes, "design", lambda: student.design(self._embed(nodes), self.anchors))
 
     def ridge(self, nodes: Nodes) -> student.Ridge:
-        return self._once(nodes, "ridge", lambda: student.Ridge.of(self._embed(nodes), self.anchors))
+        return self._once(
+            nodes, "ridge", lambda: student.Ridge.of(self._embed(nodes), self.anchors)
+        )
 
 
 class Communities(Learned):

@@ -1,20 +1,18 @@
-"""ELR+'s model: what it keeps of a fit, how it finds that, and how it predicts."""
+"""ELR+'s model: what it keeps of a fit, and how it predicts."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import one_hot
 
 from defenses.elr_plus import teacher
 from defenses.elr_plus.embedding import DEFAULT_RANK
 from defenses.elr_plus.inputs import Communities, FeatureInputs
 from defenses.elr_plus.network import NetworkModel
-from defenses.elr_plus.self_training import fit_to_labels, linear_logits, self_train
+from defenses.elr_plus.self_training import linear_logits
 from defenses.elr_plus.trust import edge_trust, mean_weight
-from defenses.elr_plus.validation import likeliest, likeliest_scale
-from defenses.elr_plus.verdict import choose_reaches, verdict
+from defenses.elr_plus.verdict import verdict
 from elrdgl.core.settings import Count, Positive, Settings, Whole
 from elrdgl.core.view import View
 from elrdgl.nn.graph import Graph
@@ -23,16 +21,14 @@ from elrdgl.sparse.matrix import SparseMatrix
 
 _FEW_FEATURES = 16
 _LEAST_WEIGHT = 0.5
-_NETWORK_SHARES = [step / 5 for step in range(6)]
-_SOME_SKILL = 0.2
-_SHARPENING = 2
 
 
 @dataclass(frozen=True, kw_only=True)
 class Parts(Settings):
-    """
+    """ELR+'s settings.
+
     Attributes:
-        rank: of the embedding; by default 256.
+        rank: of the embedding; by default 256. The teacher reads the leading 128 axes.
         reach: the most that edges can add to the log-odds of one class against another. Less is
             safer, and more is more accurate. By default it is chosen in the fit.
         self_training: the teacher's rounds of learning from its own predictions.
@@ -54,18 +50,22 @@ class Solution(NamedTuple):
 
     Attributes:
         weights: the linear teacher's, (rank + 1, classes).
-        mixture: the factors on its logits and on the network's, (2,).
-        student: its weights, (columns, classes); without features, the classes' log-shares.
+        student: its weights, (columns, classes); without features, the classes' log-counts.
         own_part: what each node's own target added to the student's logits, (nodes, classes).
+        filter: the position of the teacher's in ``FILTERS``.
+        keeps_first_fit: whether self-training made the linear teacher clearly worse.
+        mixture: the factors on the linear teacher's logits and on the network's, (2,).
+        student_scale, scale: the factors that calibrate the student and the verdict.
         reaches: those of new and of known nodes, (2,).
-        scale: the factor that calibrates the verdict.
     """
 
     weights: Tensor
-    teleport: Tensor
-    mixture: Tensor
     student: Tensor
     own_part: Tensor
+    filter: Tensor
+    keeps_first_fit: Tensor
+    mixture: Tensor
+    student_scale: Tensor
     reaches: Tensor
     scale: Tensor
 
@@ -91,9 +91,13 @@ class ELRPlusModel(Model, Learned):
     def _edges(self, graph: Graph) -> SparseMatrix:
         return graph.matrix.with_values(graph.matrix.values / self.unit)
 
+    def mark_labelled(self, view: View) -> None:
+        self.keep(labelled=view.mask(view.train)[:, None].float())
+
     def survey(self, graph: Graph, view: View) -> None:
         """Keep what ``read`` needs of the training graph, but for the features' axes."""
-        self.keep(unit=mean_weight(graph), labelled=view.mask(view.train)[:, None].float())
+        self.keep(unit=mean_weight(graph))
+        self.mark_labelled(view)
         if view.feature_matrix is None or view.feature_matrix.shape[1] < _FEW_FEATURES:
             self.communities.fit(self._edges(graph), view, self.rank)
 
@@ -109,65 +113,14 @@ class ELRPlusModel(Model, Learned):
         weights = edges.values * (_LEAST_WEIGHT + (1 - _LEAST_WEIGHT) * trust)
         return Reading(edges.with_values(weights), trust, embedding)
 
-    def solve(self, graph: Graph, reading: Reading, view: View) -> tuple[Solution, Tensor]:
-        """The solution and its logits, both differentiable in ``graph``."""
-        (edges, _, embedding), val, labels = reading, view.val, view.labels[view.val]
-        first = teacher.first_weights(edges, embedding, view)
-        guesses = linear_logits(embedding, first)
-        skill = teacher.first_skill(edges, guesses, view)
-        teleport = teacher.choose_teleport(edges, guesses, view, doubt=skill > _SOME_SKILL)
-        inputs = teacher.smoothed(edges, teleport, embedding)
-        if not self.settings.start_without_edges:
-            first = fit_to_labels(inputs, view, teacher.RIDGE)
-        fits = self_train(inputs, first, view, self.settings.self_training, teacher.RIDGE), first
-        weights = fits[likeliest([linear_logits(inputs[val], each) for each in fits], labels, 2)]
-        taught, mixture = self._mix(linear_logits(inputs, weights), graph, view, skill)
-        student, fitted, left_out = self._teach(taught, graph, view)
-
-        if self.settings.reach:
-            reaches = taught.new_full((2,), self.settings.reach)
-        else:
-            reaches = choose_reaches(left_out[val], taught[val], labels, skill * view.has_features)
-        logits = verdict(left_out, taught, reaches[1])
-        scale = likeliest_scale(logits[val], labels)
-        chosen = weights, torch.tensor(teleport, dtype=torch.float64, device="cpu"), mixture
-        return Solution(*chosen, student, fitted - left_out, reaches, scale), scale * logits
-
-    def _mix(self, linear: Tensor, graph: Graph, view: View, skill: float) -> tuple[Tensor, Tensor]:
-        """The teacher's calibrated logits, and their ``mixture``.
-
-        An attack on the training nodes can mislead the network about every node. So where the first
-        fit has some ``skill``, the network must clearly help to get a share. Without features it
-        then gets none, as an attack could turn the validation nodes to match.
-        """
-        val, labels, is_wary = view.val, view.labels[view.val], skill > _SOME_SKILL
-        both = torch.stack([linear, self.network(graph)], 2)
-        scales = torch.stack([likeliest_scale(each, labels) for each in both[val].unbind(2)])
-        is_offered = self.settings.use_network and (view.has_features or not is_wary)
-        shares = _NETWORK_SHARES if is_offered else [0]
-        mixtures = [scales * scales.new_tensor([1 - share, share]) for share in shares]
-        mixture = mixtures[likeliest([both[val] @ each for each in mixtures], labels, 2 * is_wary)]
-        mixture = mixture * likeliest_scale(both[val] @ mixture, labels)
-        return (both @ mixture if mixture[1] else mixture[0] * linear), mixture
-
-    def _teach(self, taught: Tensor, graph: Graph, view: View) -> tuple[Tensor, Tensor, Tensor]:
-        """``Ridge.fit`` to the training labels and the teacher's beliefs, calibrated."""
-        given = one_hot(view.labels[view.train], view.num_classes).to(taught)
-        if not view.has_features:
-            shares = (given.sum(0, keepdim=True) + 1).log()
-            return shares, shares.expand_as(taught), shares.expand_as(taught)
-        targets = (_SHARPENING * taught).softmax(1).index_copy(0, view.train, given)
-        student, fitted, left_out = self.features.ridge(graph.nodes).fit(targets)
-        labelled = torch.cat([view.train, view.val])
-        scale = likeliest_scale(left_out[labelled], view.labels[labelled])
-        return scale * student, scale * fitted, scale * left_out
+    def taught(self, graph: Graph, linear: Tensor, mixture: Tensor) -> Tensor:
+        """The teacher's logits, from those of its ``linear`` part."""
+        return mixture[0] * linear + (mixture[1] * self.network(graph) if mixture[1] else 0)
 
     def logits(self, graph: Graph, solution: Solution) -> Tensor:
         nodes, (edges, _, embedding) = graph.nodes, self.read(graph)
-        inputs = teacher.smoothed(edges, float(solution.teleport), embedding)
-        taught = solution.mixture[0] * linear_logits(inputs, solution.weights)
-        if solution.mixture[1]:
-            taught = taught + solution.mixture[1] * self.network(graph)
+        inputs = teacher.smoothed(edges, int(solution.filter), embedding)
+        taught = self.taught(graph, linear_logits(inputs, solution.weights), solution.mixture)
         design = self.features.design(nodes) if hasattr(self.features, "axes") else nodes.ones
         # Without its own part, the student remembers nothing of a node's edges.
         student = design @ solution.student - nodes.gather(solution.own_part)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from elrdgl.core.replay import replayable
 from elrdgl.core.settings import Count
 from elrdgl.nn.defense import GradientDefense
 from elrdgl.nn.graph import Graph
@@ -25,6 +26,7 @@ def _layer(graph: Graph, projected: Tensor, bias: Tensor) -> Tensor:
     return own + graph.normalised() @ near + bias
 
 
+@replayable
 class NetworkModel(Model):
     """Two layers of ``H W_own + A_hat H W_near + b``: a node and its neighbours need not agree."""
 

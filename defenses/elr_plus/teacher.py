@@ -5,26 +5,32 @@ from torch import Tensor
 from torch.nn.functional import normalize, one_hot, pad
 
 from defenses.elr_plus.self_training import fit_to_labels
-from defenses.elr_plus.validation import likeliest
 from elrdgl.core.view import View
 from elrdgl.sparse.matrix import SparseMatrix
 
 RIDGE = 0.08
-# The teleport probabilities, the default first, each with its number of steps.
-_STEPS = {0.12: 6, 0.0: 2, 0.4: 4, 1.0: 0}
+# Each is a teleport probability and a number of steps. The first is the default.
+FILTERS = (0.12, 6), (0.0, 2), (0.4, 4), (1.0, 0)
 _CENTROID_SCALE = 10.0
 
 
-def smoothed(edges: SparseMatrix, teleport: float, start: Tensor) -> Tensor:
+def smoothed(edges: SparseMatrix, filter_number: int, start: Tensor) -> Tensor:
     """Some steps of ``H = (1 - teleport) mean(H) + teleport start``, as unit rows, (nodes, k).
 
     The mean is over a node and its neighbours, so that a leaf, an attacker's favourite partner,
     counts no more than a hub.
     """
+    teleport, steps = FILTERS[filter_number]
     stay, signal = (1 - teleport) / (edges.row_sums()[:, None] + 1), start
-    for _ in range(_STEPS[teleport]):
+    for _ in range(steps):
         signal = ((edges @ signal).add_(signal) * stay).add_(start, alpha=teleport)
     return normalize(signal)
+
+
+def filtered(edges: SparseMatrix, logits: Tensor) -> list[Tensor]:
+    """``logits`` (nodes, classes) under each filter, which is cheaper than a fit under each."""
+    centred = logits - logits.mean(1, keepdim=True)
+    return [smoothed(edges, number, centred) for number in range(len(FILTERS))]
 
 
 def _neighbour_votes(edges: SparseMatrix, view: View) -> Tensor:
@@ -60,11 +66,3 @@ def first_skill(edges: SparseMatrix, logits: Tensor, view: View) -> float:
         truth = _neighbour_votes(edges, view)
     hits, majority = truth.gather(1, logits.argmax(1, True)).sum(), truth.sum(0).max()
     return float((hits - majority) / (truth.sum() - majority).clamp(min=1))
-
-
-@torch.no_grad()
-def choose_teleport(edges: SparseMatrix, logits: Tensor, view: View, doubt: float) -> float:
-    """The one under which the first fit's ``logits`` do best on the validation nodes."""
-    centred = logits - logits.mean(1, keepdim=True)
-    options = [smoothed(edges, teleport, centred)[view.val] for teleport in _STEPS]
-    return [*_STEPS][likeliest(options, view.labels[view.val], doubt)]

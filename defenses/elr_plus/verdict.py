@@ -6,6 +6,7 @@ from torch import Tensor
 from defenses.elr_plus.validation import first_accurate
 
 _KNOWN_NODE_REACH, _GOOD_SKILL = 3.3, 0.5
+_GENTLE = 1.5
 _REACHES = [0.25 * 2 ** (step / 2) for step in range(13)]
 
 
@@ -15,7 +16,12 @@ def verdict(student: Tensor, teacher: Tensor, reach: Tensor | float) -> Tensor:
     Both are calibrated, (nodes, classes). This is Huber's (1965) clipped likelihood ratio, smoothed.
     """
     student, half = student.log_softmax(1), reach / 2
-    return student + half * ((teacher.log_softmax(1) - student) / half).tanh()
+    evidence = teacher.log_softmax(1) - student
+    shift = half * (evidence / half).tanh()
+    if evidence.requires_grad:  # where it is flat, an attack follows a gentler curve's slope
+        gentle = half * (evidence / (half + _GENTLE)).tanh()
+        shift = gentle + (shift - gentle).detach()
+    return student + shift
 
 
 @torch.no_grad()
