@@ -6,11 +6,12 @@ import os
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 import torch
-from torch.utils import deterministic
+import torch.utils.deterministic
 
 
 def _plain(value: object) -> object:
@@ -42,6 +43,7 @@ def _ordered_sums(device: torch.device) -> Iterator[None]:
         yield
         return
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # older torch asks for it
+    deterministic: Any = torch.utils.deterministic
     fills, deterministic.fill_uninitialized_memory = deterministic.fill_uninitialized_memory, False
     torch.set_deterministic_debug_mode("warn")  # a user's layer may have no repeatable form
     try:
