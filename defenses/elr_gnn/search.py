@@ -2,7 +2,8 @@
 
 Five alternatives train for a twentieth of the epochs, and the best one or two then meet the defaults
 for a quarter. Those skip the first round, which is too short for what learning the graph gains. With
-the fit itself that makes at most twice its epochs. One SVD serves every rank.
+the fit itself that makes at most twice its epochs. Early epochs cost the most, so to stay within three
+times its time, that fit stops after a quarter with no better one. One SVD serves every rank.
 """
 
 from dataclasses import dataclass, replace
@@ -131,7 +132,7 @@ def search(given: "ELRGNN", view: View, seed: int) -> "ELRGNN":
     """``given``, which has no rank, with the settings that validate best on ``view``."""
     if given.epochs < _HEAT:
         return given.with_defaults(view)
-    (first, *others), space = _candidates(given, view)
+    (first, *others), space = _candidates(given.filled({"patience": given.epochs // _FINAL}), view)
 
     def ranked(candidates: list["ELRGNN"], share: int) -> list["ELRGNN"]:
         merits = {c: merit for c in candidates if (merit := _merit(c, share, view, space, seed))}

@@ -145,7 +145,7 @@ def test_without_a_rank_validation_chooses_and_the_fit_records_it(small, monkeyp
     epochs = observed_logits(monkeypatch)
     fitted = ELRGNN(epochs=40, lambda_fr=0.01, hidden=8).fit(small, seed=1)
     chosen = fitted.defense
-    assert 40 < len(epochs) <= 2 * 40
+    assert 30 < len(epochs) <= 2 * 40
     assert (chosen.lambda_fr, chosen.hidden, chosen.epochs) == (0.01, 8, 40)
     assert torch.equal(chosen.fit(small, seed=1).logits, fitted.logits)
     fitted.save(tmp_path / "model.npz")
