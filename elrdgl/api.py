@@ -1,5 +1,7 @@
 """The names that ``import elrdgl`` offers."""
 
+from typing import TYPE_CHECKING, Any
+
 from elrdgl.adapters.defense import from_model, from_trained
 from elrdgl.core.attack import Attack, GreedyAttack, TargetedAttack
 from elrdgl.core.dataset import Dataset
@@ -13,8 +15,12 @@ from elrdgl.errors import FitError, InputError, NotApplicableError
 from elrdgl.registry import get_attack, get_defense
 from elrdgl.report.graph_tables import edge_table, flip_table, prediction_table
 
+if TYPE_CHECKING:
+    from elrdgl.audit.audit import Audit
+
 __all__ = [
     "Attack",
+    "Audit",
     "Dataset",
     "Defense",
     "FitError",
@@ -35,3 +41,11 @@ __all__ = [
     "load",
     "prediction_table",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name != "Audit":
+        raise AttributeError(f"module 'elrdgl' has no attribute '{name}'")
+    from elrdgl.audit.audit import Audit  # late: it brings scikit-learn with it
+
+    return Audit

@@ -1,59 +1,95 @@
 """``elrdgl defend``."""
 
+import json
+import sys
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
+from elrdgl.audit.audit import Audit
+from elrdgl.audit.report import page
+from elrdgl.audit.report.sentences import opening
 from elrdgl.cli import inputs, machine
 from elrdgl.cli.display import showing_loops
 from elrdgl.cli.outputs import Outputs
 from elrdgl.data.splits import RandomSplit
-from elrdgl.errors import FitError, NotApplicableError, located
-from elrdgl.registry import get_defense
+from elrdgl.errors import located
+from elrdgl.paths import write_text
+from elrdgl.progress import phase
 from elrdgl.report.formats import write_csv
-from elrdgl.report.graph_tables import edge_table, graph_table, prediction_table
+from elrdgl.report.graph_tables import graph_table
 
-_TABLES = {
-    "predictions.csv": prediction_table,
-    "edges.csv": edge_table,
-    "cleaned_graph.csv": graph_table,
-}
-_MODEL = "model.npz"
 _MARKS = {
+    "report.html": page.MARK,
     "predictions.csv": rb"^node,label,confidence",
+    "suspect_labels.csv": rb"^node,given,suggested,score",
     "edges.csv": rb"^source,target,trust",
+    "fragile.csv": rb"^node,label,confidence,flips,becomes",
     "cleaned_graph.csv": rb"^source,target,weight",
-    _MODEL: rb"kind\.npy",
+    "metrics.json": rb'^\{\s+"written_by": "elrdgl defend"',
+    "model.npz": rb"kind\.npy",
 }
 # No label is held back for a test: the aim is the best predictions.
 _EVERY_LABEL = RandomSplit(train=0.8, val=0.2)
 
 
 def run(options: Namespace) -> int:
-    defense, title = (
-        inputs.defense(options, inputs.params(options)),
-        options.model or options.defense,
-    )
+    defense = inputs.defense(options, inputs.params(options))
     assert defense is not None
-    device = machine.device(options)
+    title, device = options.model or options.defense, machine.device(options)
     outputs = Outputs(options.out, _MARKS, inputs.files(options, defense))
     dataset = inputs.dataset(options, _EVERY_LABEL)
-    view = dataset.view(device)
-    with showing_loops(title), located(title):
-        fitted = defense.fit(view, seed=options.seed)
-    with outputs.replacing() as out:
-        for name, table in _TABLES.items():
-            write_csv(out / name, table(dataset, fitted))
-        fitted.save(out / _MODEL)
+    with located(title):
+        audit = Audit(dataset, defense, seed=options.seed, balance=options.balance, device=device)
+    with located("--nodes"):
+        if len(audit.positions(options.nodes)):
+            defense.require_model()
 
-    print(f"Validation accuracy, on the {len(view.val):,} nodes that also chose each model:")
-    print(f"  {title}: {dataset.accuracy(fitted.predictions, dataset.split.val):.1f}%")
-    for name in ("gcn", "mlp"):
-        if (plain := get_defense(name)) == defense:
-            continue
-        try:
-            with showing_loops(name):
-                predictions = plain.fit(view, seed=options.seed).predictions
-            print(f"  {name}: {dataset.accuracy(predictions, dataset.split.val):.1f}%")
-        except (NotApplicableError, FitError) as error:
-            print(f"  {name}: n/a ({error})")
-    print(f"Wrote {', '.join(_TABLES)} and {_MODEL} in {options.out}")
+    with showing_loops("audit"), located(title):
+        with _stage(f"Cross-validating and fitting {title}", 0, 0.6):
+            tables = {"predictions.csv": audit.prediction_table()}
+        with _stage("Checking labels and edges", 0.6, 0.7):
+            tables["suspect_labels.csv"] = audit.suspect_label_table()
+            tables["edges.csv"] = audit.edge_table()
+        with _stage("Fitting the baselines", 0.7, 0.85):
+            metrics = audit.metrics()
+        if defense.has_model:
+            with _stage("Looking for fragile predictions", 0.85, 1):
+                tables["fragile.csv"] = audit.fragility_table(options.nodes)
+    tables["cleaned_graph.csv"], fragile = (
+        graph_table(dataset, audit.fitted),
+        tables.get("fragile.csv"),
+    )
+    with outputs.replacing() as out:
+        for name, table in tables.items():
+            write_csv(out / name, table)
+        stored = {"written_by": "elrdgl defend"} | metrics
+        write_text(out / "metrics.json", json.dumps(stored, indent=2, allow_nan=False) + "\n")
+        write_text(out / "report.html", page.page(audit, fragile))
+        audit.fitted.save(out / "model.npz")
+
+    print("Cross-validated, with 95% intervals:")
+    for name, figures in ({title: metrics} | metrics["baselines"]).items():
+        print(f"  {name}: {_line(figures)}")
+    if metrics["test"]:
+        print(f"On the test set: {_line(metrics['test'])}")
+    print(*opening(dataset, metrics, fragile)[1:], sep="\n")
+    print(f"Open {options.out / 'report.html'}. The tables and the model are beside it.")
     return 0
+
+
+@contextmanager
+def _stage(title: str, start: float, end: float) -> Iterator[None]:
+    print(f"{title}...", file=sys.stderr, flush=True)
+    with phase(start, end):
+        yield
+
+
+def _line(figures: dict[str, Any]) -> str:
+    if reason := figures.get("not_applicable"):
+        return f"n/a ({reason})"
+    return ", ".join(
+        "{} {:.1f}% ({:.1f} to {:.1f})".format(name, figures[key], *figures["intervals"][key])
+        for key, name in (("accuracy", "accuracy"), ("macro_f1", "macro-F1"))
+    )

@@ -142,11 +142,19 @@ def build_parser() -> ArgumentParser:
     _add_model(attack, victim, "as the victim")
     _add_method(attack)
 
-    defend = command("defend", "predict labels on one graph, and rank its edges by trust")
+    defend = command("defend", "predict labels on one graph, and audit its labels and edges")
     add_labelled_graph(defend)
     choice = defend.add_mutually_exclusive_group().add_argument
     choice("--defense", default="elr_plus", metavar="NAME", help="default: elr_plus")
     _add_model(defend, choice, "in place of a defense")
+    add = defend.add_argument
+    add("--nodes", nargs="+", default=[], metavar="ID", help="say how fragile these are, too")
+    add(
+        "--balance",
+        action=BooleanOptionalAction,
+        default=True,
+        help="lean towards rare classes (default), or aim at accuracy alone",
+    )
     _add_method(defend)
 
     evaluate = command("evaluate", "say how robust one model is, under the strongest attacks")

@@ -22,7 +22,9 @@ def run(options: Namespace) -> int:
     with located(inputs.source(options)):
         logits = fitted.predict(dataset)
     with outputs.replacing() as out:
-        write_csv(out / _PREDICTIONS, prediction_table(dataset, Fitted(logits)))
+        write_csv(
+            out / _PREDICTIONS, prediction_table(dataset, Fitted(logits, weights=fitted.weights))
+        )
     new = int((source.positions(dataset.node_ids) < 0).sum())
     print(
         f"Wrote {_PREDICTIONS} in {options.out}: {dataset.num_nodes:,} nodes, {new:,} of them new."

@@ -16,11 +16,18 @@ def _ends(dataset: Dataset, pairs: np.ndarray) -> pd.DataFrame:
 
 
 def prediction_table(dataset: Dataset, fitted: Fitted) -> pd.DataFrame:
-    """node, label, confidence: the model's own answer for every node, labelled ones included."""
+    """node, label, confidence, runner_up, runner_up_confidence, for labelled nodes too."""
     fitted = fitted.on(dataset)
-    columns = {"node": dataset.node_ids, "label": dataset.class_names[fitted.predictions.numpy()]}
-    confidence = fitted.probabilities.amax(1).double().numpy().round(4)
-    return pd.DataFrame(columns, dtype=object).assign(confidence=confidence)
+    first, probabilities = fitted.predictions[:, None], fitted.probabilities.double()
+    second = probabilities.scatter(1, first, -1).argmax(1, keepdim=True)
+    table = pd.DataFrame({"node": dataset.node_ids}, dtype=object)
+    for label, confidence, classes in (
+        ("label", "confidence", first),
+        ("runner_up", "runner_up_confidence", second),
+    ):
+        table[label] = pd.Series(dataset.class_names[classes[:, 0].numpy()], dtype=object)
+        table[confidence] = probabilities.gather(1, classes)[:, 0].numpy().round(4)
+    return table
 
 
 def edge_table(dataset: Dataset, fitted: Fitted) -> pd.DataFrame:

@@ -1,0 +1,1 @@
+"""Which edges look planted, and why."""
