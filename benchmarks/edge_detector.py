@@ -150,7 +150,9 @@ def score(case: Case, network: Network) -> dict[str, Any]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("samples", type=Path, help="the folder of the files in audit_graphs.SAMPLES")
+    parser.add_argument(
+        "samples", type=Path, help="the folder of the files in audit_graphs.SAMPLES"
+    )
     parser.add_argument("--cache", type=Path, default=Path("results/edge_detector"))
     parser.add_argument("--write", action="store_true")
     options = parser.parse_args()

@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 
 from elrdgl.audit import labels as labelling
-from elrdgl.audit.calibration import Rule, cross_fitted
+from elrdgl.audit.calibration import calibrated, cross_fitted, fit_calibration
 from elrdgl.audit.descriptions import feature_embedding
 from elrdgl.audit.edges.detector import log_odds, trained_network
 from elrdgl.audit.edges.evidence import Evidence
@@ -170,10 +170,8 @@ class Audit:
     @cached_property
     def baselines(self) -> dict[str, Answers | str]:
         """``answers`` for the simpler methods; for one that cannot run, the reason."""
-        majority = Answers.of_majority(self.held_out.labels, len(self.dataset.class_names))
-        return {name: self._baseline(get_defense(name)) for name in BASELINES} | {
-            "majority": majority
-        }
+        fitted = {name: self._baseline(get_defense(name)) for name in BASELINES}
+        return fitted | {"majority": self._majority()}
 
     @cached_property
     def suspicion(self) -> tuple[np.ndarray, np.ndarray]:
@@ -202,13 +200,18 @@ class Audit:
 
     @cached_property
     def _final(self) -> tuple[Fitted, bool]:
-        rule = Rule.fit(self.held_out.scores, self.held_out.labels, self.balance)
+        step = fit_calibration(self.held_out.scores, self.held_out.labels, self.balance)
         fitted, is_whole = self.protocol.fit(self.defense, self.protocol.known)
-        return replace(rule.applied_to(fitted), source=Source.of(self.dataset.view())), is_whole
+        return replace(calibrated(fitted, step), source=Source.of(self.dataset.view())), is_whole
+
+    def _majority(self) -> Answers:
+        return Answers.of_majority(self.held_out.labels, len(self.dataset.class_names))
 
     def _baseline(self, defense: Defense) -> Answers | str:
         if defense == self.defense:
             return self.answers
+        if not defense.uses_edges and self.dataset.features is None:
+            return self._majority()
         try:
             held_out = self.protocol.held_out(defense, _ENOUGH_FOR_A_BASELINE)
         except (InputError, FitError) as error:

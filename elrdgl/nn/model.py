@@ -85,7 +85,8 @@ class Calibration(Learned):
     """The last step of a pipeline. It does nothing until an audit has fitted it.
 
     The logits become ``slope logits + bias + favour``, so that the largest is still the answer.
-    The probabilities are ``(1 - sum(floor)) softmax(slope logits + bias) + floor``.
+    The probabilities are ``(1 - sum(floor)) softmax(slope logits + bias) + floor``, after which
+    the answer's log odds are scaled and shifted by ``platt`` (2,), and the others share the rest.
 
     Attributes:
         bias, favour, floor: (classes,). ``favour`` leans the answer towards rare classes.
@@ -97,6 +98,7 @@ class Calibration(Learned):
     bias: Tensor
     favour: Tensor
     floor: Tensor
+    platt: Tensor
 
     @classmethod
     def among(cls, weights: Mapping[str, Tensor]) -> "Calibration":
@@ -116,4 +118,8 @@ class Calibration(Learned):
         """For ``logits`` that this has given."""
         if not hasattr(self, "slope"):
             return logits.softmax(1)
-        return (1 - self.floor.sum()) * (logits - self.favour).softmax(1) + self.floor
+        plain = (1 - self.floor.sum()) * (logits - self.favour).softmax(1) + self.floor
+        answer = logits.argmax(1, keepdim=True)
+        sure = (self.platt[0] * plain.gather(1, answer).logit(1e-6) + self.platt[1]).sigmoid()
+        others = nn.functional.normalize(plain.scatter(1, answer, 0), p=1)
+        return ((1 - sure) * others).scatter(1, answer, sure)

@@ -32,7 +32,9 @@ def own_files(small):
 def test_defend_answers_in_the_users_names(cli, small, own_files):
     status, output = cli("defend", *own_files, "--out", "out")
     assert status == 0
-    assert all(text in output for text in ("unlabelled nodes: 60", "elr_plus: ", "gcn: ", "mlp: "))
+    assert all(
+        text in output for text in ("unlabelled nodes: 60", "elr_plus: ", "gcn: ", "edge_free: ")
+    )
     predictions, edges = (
         pd.read_csv("out/predictions.csv", index_col="node"),
         pd.read_csv("out/edges.csv"),
@@ -40,7 +42,7 @@ def test_defend_answers_in_the_users_names(cli, small, own_files):
     assert set(predictions.label) == {"'=1+1", "<b>", "a_b%"}
     unseen = predictions.label[[f"user {node}" for node in range(60, 120)]].str.lstrip("'")
     assert (unseen == CLASSES[small.labels[60:]]).mean() > 0.8
-    assert (list(edges), len(edges)) == (["source", "target", "trust"], small.num_edges)
+    assert (list(edges), len(edges)) == (["source", "target", "trust", "reason"], small.num_edges)
     assert edges.trust.is_monotonic_increasing
     assert elrdgl.load("out/cleaned_graph.csv", labels="labels.csv").num_edges > 0
     assert len(elrdgl.Fitted.load("out/model.npz").predictions) == 120

@@ -14,7 +14,9 @@ Verdict = Literal["no_sign", "unusual", "tampered", "cannot_tell"]
 _STRONG_LOG_ODDS = 1.0
 _SHARES, _PRIOR_SHIFTS = (0, 0.008, 0.014, 0.03), (-1.5, -0.3, 0.5, 0.8)
 _UNUSUAL_FROM, _TAMPERED_FROM = 0.01, 0.028
-_ALIKE_FROM = 0.6
+# The share of random pairs that the mean edge must beat, by either measure, for a verdict.
+_ALIKE_FROM = {"votes": 0.6, "surroundings": 0.8}
+_TYPICAL_FROM = 0.82  # below this, genuine edges are so like random ones that an attack can hide
 
 
 class Judgement(NamedTuple):
@@ -33,12 +35,13 @@ def judge(evidence: Evidence, log_odds: np.ndarray) -> Judgement:
     """From the detector's ``log_odds`` (edges,) that each edge was planted."""
     strong = (log_odds > _STRONG_LOG_ODDS).sum()
     share = (strong - strong**0.5) / len(log_odds)  # less one standard error, for small graphs
-    likeness = max(evidence.above_chance(name).mean() for name in ("votes", "surroundings"))
+    alike = any(evidence.above_chance(name).mean() > least for name, least in _ALIKE_FROM.items())
     verdict: Verdict
-    if likeness < _ALIKE_FROM:  # an edge between unlike nodes is then no news
+    if not alike:  # an edge between unlike nodes is then no news
         verdict, share = "cannot_tell", 0
     elif share < _UNUSUAL_FROM:
-        verdict = "no_sign"
+        is_telling = evidence.above_chance("typical").mean() > _TYPICAL_FROM
+        verdict = "no_sign" if is_telling else "cannot_tell"
     else:
         verdict = "unusual" if share < _TAMPERED_FROM else "tampered"
     return Judgement(expit(-log_odds - np.interp(share, _SHARES, _PRIOR_SHIFTS)), verdict)

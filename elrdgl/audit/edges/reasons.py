@@ -33,7 +33,9 @@ def reasons(evidence: Evidence, trust: np.ndarray) -> list[str]:
         classes,
         [f"{number or 'no'} shared neighbour{'s' * (number > 1)}" for number in shared.tolist()],
         by_likeness("votes", "", "neighbours of different classes"),
-        np.where(busier < np.quantile(busier, _FEW_EDGES), "both ends have few edges", ""),
+        np.where(
+            busier < np.quantile(busier, _FEW_EDGES), "both ends have fewer edges than most", ""
+        ),
         [f"one end has {n} more doubtful edges" * (n >= _BAD_COMPANY) for n in company.tolist()],
     ]
     if evidence.embedding is not None:

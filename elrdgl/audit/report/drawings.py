@@ -94,7 +94,8 @@ class Painter:
             )
             for node, label, (x, y) in zip(nodes, classes, places, strict=True)
         ]
-        pairs = zip(*sp.triu(adjacency[nodes][:, nodes]).nonzero(), strict=True)
+        ends = sp.triu(adjacency[nodes][:, nodes]).nonzero()
+        pairs = sorted(zip(*ends, strict=True), reverse=True)  # those of the suspects on top
         legend = {str(names[label]): colours[label] for label in shown if label in colours}
         if len(legend) < len(shown):
             legend["other classes"] = _OTHER_COLOUR

@@ -12,7 +12,7 @@ _VERDICTS = {
     "{some} planted, which is more than in most untouched graphs.",
     "tampered": "The graph looks tampered with: {some} planted, far more than in an untouched one.",
     "cannot_tell": "The evidence cannot tell tampering from this graph's own nature, since linked "
-    "nodes are hardly more alike than any two.",
+    "nodes are not much more alike than any two.",
 }
 _FEW_LABELS = 100
 _LOW_RECALL, _ENOUGH_TO_JUDGE = 50, 20
