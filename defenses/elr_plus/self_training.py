@@ -54,12 +54,14 @@ def fit_to_labels(inputs: Tensor, view: View, ridge: float) -> Tensor:
 
 def self_train(inputs: Tensor, weights: Tensor, view: View, rounds: int, ridge: float) -> Tensor:
     """From ``weights``, so many more fits to the training labels and the surest predictions."""
-    count = max(len(view.train), int(_CONFIDENT_SHARE * view.num_nodes))
+    # An audit lists a rare class's nodes several times, to weigh them more.
+    repeats = torch.zeros_like(view.labels).index_add_(0, view.train, torch.ones_like(view.train))
+    count = max(int(repeats.count_nonzero()), int(_CONFIDENT_SHARE * view.num_nodes))
     for _ in range(rounds):
         logits = linear_logits(inputs, weights).detach()
         confidence = logits.softmax(1).amax(1).index_fill_(0, view.train, 2)
         surest, nodes = confidence.topk(count, sorted=False)
-        importance = torch.where(surest > 1, 1, _PSEUDO_LABEL_WEIGHT).to(inputs)
+        importance = torch.where(surest > 1, repeats[nodes], _PSEUDO_LABEL_WEIGHT).to(inputs)
         targets = one_hot(view.self_labels(logits)[nodes], view.num_classes)
         weights = fit_linear(inputs.index_select(0, nodes), targets, importance, view, ridge)
     return weights

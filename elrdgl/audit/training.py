@@ -3,7 +3,7 @@
 import math
 import warnings
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -100,11 +100,8 @@ class Protocol:
             train, val = (nodes.repeat(times[labels[nodes]]) for nodes in (train, val))
         visible = np.full_like(labels, HIDDEN)
         visible[shown] = labels[shown]
-        parts = {"labels": visible, "train": train, "val": val}
-        tensors = {
-            name: torch.tensor(part, device=self.view.device) for name, part in parts.items()
-        }
-        view = replace(self.view, **tensors)
+        tensor = partial(torch.tensor, device=self.view.device)
+        view = replace(self.view, labels=tensor(visible), train=tensor(train), val=tensor(val))
         if not view.inductive:  # every fit shares what has been made of the graph and its features
             vars(view).update(adjacency=self.view.adjacency, nodes=self.view.nodes)
         return view

@@ -28,7 +28,8 @@ class View:
         adjacency_matrix: (nodes, nodes), symmetric.
         feature_matrix: (nodes, features), or None for a graph without features.
         labels: (nodes,) classes, -1 where hidden or unknown.
-        train, val, test: node ids. Like every tensor here, they are on ``device``.
+        train, val, test: node ids. Like every tensor here, they are on ``device``. An audit lists
+            a node of a rare class several times, so that it weighs more.
         node_ids, class_names, preparation: as in the dataset.
         unseen: the nodes that are absent in training, with their edges; None if all are there.
     """
