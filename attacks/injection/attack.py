@@ -92,10 +92,15 @@ class NodeInjection(RoutedAttack, InjectionAttack):
             raise InputError("no node may take another edge. Raise degree_limit.")
         return targets, min(degree, len(targets))
 
+    def retrains(self, view: View) -> bool:
+        return self.rewire and super().retrains(view)  # TDGIA itself attacks a fixed model
+
     def proposals(self, victim: Victim, count: int) -> list[Proposal]:
         ways = (False, True) if self.hao is None and not self.victim_is_gcn else (bool(self.hao),)
         ways = ways if victim.view.has_features else (False,)
-        routes = [route for route in self.routes(victim) if self.rewire or not route.retrains]
+        routes = [
+            each for each in self.routes(victim) if each.victim.has_gradient or not each.retrains
+        ]
         return [partial(self.along, *each, count) for each in product(routes, ways)]
 
     def along(self, route: Route, hao: bool, count: int) -> Flips:
