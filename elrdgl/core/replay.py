@@ -1,10 +1,10 @@
 """CUDA graphs: one launch in place of the hundreds of small kernels in an epoch.
 
-On a graph of a few thousand nodes, Python takes ten times as long to launch a kernel as the GPU
-takes to run it.
+On a graph of a few thousand nodes, Python takes longer to launch a kernel than a GPU to run it.
 """
 
 import gc
+import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,6 +13,8 @@ from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
+
+from elrdgl.errors import FitError
 
 Work = Callable[..., Sequence[Tensor]]
 Kind = TypeVar("Kind", bound=type)
@@ -58,7 +60,9 @@ def capture_stream(device: torch.device) -> Iterator[None]:
 
 
 def _can_capture(device: torch.device) -> bool:
-    return device.type == "cuda" and torch.cuda.current_stream(device) == _stream(device.index)
+    if device.type != "cuda" or os.environ.get("ELRDGL_CUDA_GRAPHS") == "0":
+        return False
+    return torch.cuda.current_stream(device) == _stream(device.index)
 
 
 @contextmanager
@@ -75,19 +79,34 @@ def _watching_waits() -> Iterator[Sequence[object]]:
             torch.cuda.set_sync_debug_mode(usual)
 
 
-def _capture(work: Work) -> tuple[Callable[[], None], Sequence[Tensor]]:
-    """Run ``work`` once. Gives a function that runs it again, and the tensors that both fill."""
-    graph, index, collects = torch.cuda.CUDAGraph(), torch.cuda.current_device(), gc.isenabled()
-    # Not torch.cuda.graph, which waits for the device and empties the allocator's cache.
-    pool = _latest[index].pool() if index in _latest else None
-    graph.capture_begin(pool, capture_error_mode="thread_local")
-    gc.disable()  # to free another graph now would spoil this one
+@contextmanager
+def _undisturbed() -> Iterator[None]:
+    """Keep a graph that is being captured apart from the others, which may be freed at any time.
+
+    Freeing one spoils a capture, and frees the cuBLAS workspace of its stream. So each graph gets
+    a workspace in the pool, as those of ``torch.compile`` do.
+    """
+    collects = gc.isenabled()
+    gc.disable()
+    torch._C._cuda_clearCublasWorkspaces()
     try:
-        outputs = work()
+        yield
     finally:
-        graph.capture_end()
+        torch._C._cuda_clearCublasWorkspaces()
         if collects:
             gc.enable()
+
+
+def _capture(work: Work) -> tuple[Callable[[], None], Sequence[Tensor]]:
+    """Run ``work`` once. Gives a function that runs it again, and the tensors that both fill."""
+    graph, index = torch.cuda.CUDAGraph(), torch.cuda.current_device()
+    # Not torch.cuda.graph, which waits for the device and empties the allocator's cache.
+    with _undisturbed():
+        graph.capture_begin(_latest[index].pool() if index in _latest else None, "thread_local")
+        try:
+            outputs = work()
+        finally:
+            graph.capture_end()
     _latest[index] = graph
     graph.replay()
     return graph.replay, outputs
@@ -117,7 +136,14 @@ class Replay:
             return outputs
         if self._calls == 3:
             self._inputs = [tensor.detach().clone() for tensor in inputs]
-            self._replay, self._outputs = _capture(lambda: self.work(*self._inputs))
+            try:
+                self._replay, self._outputs = _capture(lambda: self.work(*self._inputs))
+            except (
+                RuntimeError
+            ) as error:  # it leaves torch's generator unusable, so there is no retry
+                raise FitError(
+                    f"CUDA could not capture a graph ({error!s:.300}). Set ELRDGL_CUDA_GRAPHS=0."
+                ) from error
         else:
             for kept, tensor in zip(self._inputs, inputs, strict=True):
                 kept.copy_(tensor.detach())

@@ -3,12 +3,9 @@
 ``product`` and ``sampled`` are each other's derivatives, so gradients of any order are exact.
 """
 
-import os
-import sysconfig
+import warnings
 from functools import cache
 from importlib.util import find_spec
-from pathlib import Path
-from shutil import which
 from types import ModuleType
 from typing import Any
 
@@ -20,14 +17,31 @@ from elrdgl.sparse.pattern import Layout, Pattern
 
 
 @cache
-def _cuda_kernels() -> ModuleType:
-    """Triton comes with torch's builds for Linux. It needs a GPU since Ampere, and compiles C."""
-    compiler = os.environ.get("CC") or which("gcc") or which("clang")
-    compiles = compiler and Path(sysconfig.get_path("include"), "Python.h").exists()
-    if not (find_spec("triton") and compiles and torch.cuda.get_device_capability() >= (8, 0)):
-        return torch_kernels
-    from elrdgl.sparse import triton_kernels
+def _cuda_kernels(device: torch.device) -> ModuleType:
+    """Triton's, if they build here and agree with the plain ones.
 
+    Triton comes with torch's builds for Linux, and needs a C compiler and Python's headers.
+    """
+    if not find_spec("triton"):
+        return torch_kernels
+    pairs = torch.triu_indices(40, 40, device=device)
+    pattern, layout = Pattern.from_rows(pairs[0], pairs[1], (40, 40)), Layout.SYMMETRIC
+    values = pairs.sum(0).sin()
+    dense = values[:200].view(40, 5)
+
+    def results(kernels: ModuleType) -> Tensor:
+        image = kernels.product(pattern, layout, values, dense)
+        return kernels.sampled(pattern, layout, image, dense)
+
+    try:
+        from elrdgl.sparse import triton_kernels
+
+        torch.testing.assert_close(
+            results(triton_kernels), results(torch_kernels), atol=1e-3, rtol=1e-3
+        )
+    except Exception as error:  # whatever a compiler or a driver raises
+        warnings.warn(f"Triton fails here, so slower kernels run: {error!s:.300}", stacklevel=1)
+        return torch_kernels
     return triton_kernels
 
 
@@ -37,7 +51,7 @@ def _kernels(first: Tensor, *others: Tensor) -> ModuleType:
     if any(other.is_cpu != first.is_cpu for other in others):
         raise RuntimeError("operands differ in device; move all to one")
     if not first.is_cpu:
-        return _cuda_kernels() if first.is_cuda else torch_kernels
+        return _cuda_kernels(first.device) if first.is_cuda else torch_kernels
     # Imported late: a process that only reads stored results never needs Numba.
     from elrdgl.sparse import numba_kernels
 

@@ -1,4 +1,6 @@
 from functools import partial
+from importlib.util import find_spec
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -6,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
-from elrdgl.sparse import numba_kernels, torch_kernels
+import elrdgl.sparse
+from elrdgl.sparse import numba_kernels, primitives, torch_kernels
 from elrdgl.sparse.matrix import SparseMatrix
 from elrdgl.sparse.pattern import Layout, Pattern
 from elrdgl.sparse.primitives import product, sampled, scan
@@ -130,6 +133,17 @@ def test_the_shift_is_the_least_that_meets_the_budget(kernels, values, budget):
     assert shift == 0 or (values - shift + 1e-4).clamp(0, 1).sum() > budget - 1e-9
 
 
+def test_kernels_that_are_wrong_on_this_machine_are_not_used(monkeypatch):
+    choose, cpu = primitives._cuda_kernels.__wrapped__, torch.device("cpu")
+    stand_in = SimpleNamespace(product=numba_kernels.product, sampled=numba_kernels.sampled)
+    monkeypatch.setattr(primitives, "find_spec", lambda name: True)
+    monkeypatch.setattr(elrdgl.sparse, "triton_kernels", stand_in, raising=False)
+    assert choose(cpu) is stand_in
+    stand_in.product = lambda pattern, layout, values, dense: dense
+    with pytest.warns(UserWarning, match="slower kernels"):
+        assert choose(cpu) is torch_kernels
+
+
 @needs_cuda
 @pytest.mark.parametrize("layout", [Layout.PLAIN, Layout.TRANSPOSED, Layout.SYMMETRIC])
 @given(sizes, sizes, st.sampled_from([1, 3, 16, 67]), seeds, st.sampled_from([0, 0.1, 0.9]))
@@ -137,6 +151,7 @@ def test_cudas_kernels_match_the_plain_ones(layout, rows, columns, width, seed, 
     matrix = random_matrix(rows, columns, layout, seed, density)
     left, right = (torch.randn(width, size, generator=generator(seed)).T for size in matrix.shape)
     there = matrix.to("cuda")
+    assert primitives._kernels(there.values) is not torch_kernels or not find_spec("triton")
     assert_close(
         (there @ right.cuda(), sampled(there.pattern, layout, left.cuda(), right.cuda())),
         (matrix.to_dense() @ right, torch_kernels.sampled(matrix.pattern, layout, left, right)),
