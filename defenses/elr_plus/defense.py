@@ -65,7 +65,9 @@ class ELRPlus(Parts, ModelDefense):
         return Fitted(logits, epoch=epoch)
 
     def refit(self, view: View, fitted: Fitted, seed: int) -> Fitted:
-        pipeline, view = deepcopy(fitted.parts()[0]), view.without_test_labels()
+        shared = cast(ELRPlusModel, fitted.model).features  # with all that has been derived from it
+        pipeline = deepcopy(fitted.parts()[0], {id(shared): shared})
+        view = view.without_test_labels()
         model, seen = cast(ELRPlusModel, pipeline.model), view.training
         with running("defense", seed, view.num_nodes, view.device):
             if model.solution.mixture[1]:
