@@ -1,7 +1,6 @@
-"""Flips that make the training nodes of each class look like those of another.
+"""Flips at the labelled nodes that mislead the training or the validation.
 
-A model then learns the classes in a wrong order, and fails on nodes that no flip comes near. A
-gradient seldom finds this by itself, since every training node must be moved the same way at once.
+A gradient seldom finds them by itself, since many nodes must be moved the same way at once.
 """
 
 from typing import Literal
@@ -12,13 +11,17 @@ from torch import Tensor
 from attacks.victims import Victim
 from elrdgl.adversary.ascent import certain
 from elrdgl.adversary.budget import Budget
+from elrdgl.adversary.losses import margins
 
 _HUBS = 6
+_FLATTERING_EDGES = 4
+_FLATTERED_ONE_IN = 8  # flips of the budget
 
 
 def confusing_flips(victim: Victim, budget: Budget, partners: Literal["leaves", "hubs"]) -> Tensor:
     """New edges (k, 2) from each training node to the class that is next in size.
 
+    A model then learns the classes in a wrong order, and fails on nodes that no flip comes near.
     A leaf weighs most in a normalised sum, and a hub in a low-rank estimate.
     """
     view, edges = victim.view, victim.view.adjacency
@@ -53,3 +56,21 @@ def confusing_flips(victim: Victim, budget: Budget, partners: Literal["leaves", 
     pairs = torch.stack([nodes, others], dim=1)
     is_new = (nodes != others) & (edges.at(pairs) == 0) & (certain(pairs, edges).at(pairs) == 1)
     return budget.take(pairs[is_new])
+
+
+def flattering_flips(victim: Victim, budget: Budget) -> Tensor:
+    """New edges (k, 2) that make the validation nodes of least margin come out right.
+
+    A defense that asks validation how far to believe the graph then believes it more.
+    """
+    view, edges = victim.view, victim.view.adjacency
+    logits, val = victim.copies[0].predict(view).to(view.device), view.val
+    count = min(len(val), budget.total // (_FLATTERED_ONE_IN * _FLATTERING_EDGES))
+    nodes = val[margins(logits[val], view.labels[val]).topk(count, largest=False).indices]
+    sureness = logits.log_softmax(1).masked_fill(~torch.tensor(view.seen).to(view.device)[:, None], -torch.inf)
+    surest = sureness.topk(min(len(logits), 10 * _FLATTERING_EDGES), dim=0).indices
+    drawn = torch.randint(len(surest), (count, _FLATTERING_EDGES), device=view.device)
+    partners = surest[drawn, view.labels[nodes, None]]
+    pairs = torch.stack([nodes.repeat_interleave(_FLATTERING_EDGES), partners.flatten()], dim=1)
+    pairs = certain(pairs[pairs[:, 0] != pairs[:, 1]], edges).pairs
+    return pairs[edges.at(pairs) == 0]

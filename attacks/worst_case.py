@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 
 from attacks.adaptive import Adaptive
-from attacks.confusion import confusing_flips
+from attacks.confusion import confusing_flips, flattering_flips
 from attacks.evolution import evolve
 from attacks.prbcd import GRBCD
 from attacks.victims import Victim
 from attacks.white_box import NO_GRADIENT, GlobalAttack
-from elrdgl.adversary.ascent import likeliest
+from elrdgl.adversary.ascent import certain, likeliest
 from elrdgl.adversary.budget import Budget
 from elrdgl.core.attack import CumulativeAttack, Flips
 from elrdgl.core.dataset import Dataset
@@ -137,6 +137,12 @@ class _Ensemble:
         start = self.best().flips if restart else self.victim.no_flips
         return evolve(self.victim, self.budget, self.settings.scaled(generations), start)
 
+    def flatter(self) -> Tensor:
+        """The best flips so far, with the least likely of them given up for flattery."""
+        flattery, best = flattering_flips(self.victim, self.budget), self.best().flips
+        is_other = certain(flattery, self.victim.clean.edges).at(best) == 0
+        return self.budget.take(torch.cat([flattery, best[is_other]]))
+
     def evasion(self) -> Iterator[Member]:
         victim, greedy = (
             self.victim,
@@ -186,6 +192,7 @@ class _Ensemble:
                 10,
                 lambda: self.meta(victim, 100, 2 * victim.learning_epochs, True, lr=0.15),
             )
+        yield Member("flattered validation", "restart", 0.5, self.flatter)
 
     def warnings(self) -> Iterator[str]:
         """The signs of a weak evaluation (Carlini et al., 2019)."""

@@ -114,7 +114,7 @@ class Solver:
             scales = torch.stack([likeliest_scale(each, truth) for each in both.unbind(2)])
             shares = _NETWORK_SHARES if is_offered else [0]
             options = [scales * scales.new_tensor([1 - share, share]) for share in shares]
-            best = options[likeliest([both @ each for each in options], truth, 2 * self._is_wary)]
+            best = options[likeliest([both @ each for each in options], truth, 3 * self._is_wary)]
             return best * likeliest_scale(both @ best, truth)
 
         return self._choice("mixture", choose)

@@ -32,6 +32,6 @@ def choose_reaches(student: Tensor, teacher: Tensor, labels: Tensor, skill: floa
     fall back on, so both grow as their ``skill`` falls.
     """
     options = [verdict(student, teacher, reach) for reach in _REACHES]
-    new, known = (_REACHES[first_accurate(options, labels, errors)] for errors in (4, 3))
+    needed = _REACHES[first_accurate(options, labels, standard_errors=4)]
     least = _KNOWN_NODE_REACH * max(1, _GOOD_SKILL / max(skill, 0.1))
-    return student.new_tensor([max(new, least - _KNOWN_NODE_REACH), max(known, least)])
+    return student.new_tensor([least - _KNOWN_NODE_REACH, least]).clamp(min=needed)
