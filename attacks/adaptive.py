@@ -15,12 +15,13 @@ from elrdgl.adversary.losses import Loss
 from elrdgl.core.dataset import Dataset
 from elrdgl.core.settings import Count, Positive
 from elrdgl.errors import InputError
+from elrdgl.nn.defense import GradientDefense
 from elrdgl.sparse.matrix import SparseMatrix
 
 # At the last step, a certain flip is held on to as if by this many typical gradients.
 _SHARPENING = 1.5
 _TEMPERATURES = 0.85, 0.3
-_LONGEST_STEP = {"fixed": 0.8, "retrained": 0.2}
+_LONGEST_STEP = {"steady": 0.8, "noisy": 0.2}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +34,7 @@ class Adaptive(BlockAttack):
     Attributes:
         meta: when poisoning, go through a new training at each step.
         epochs: of that training; by default as many as the victim needs to be nearly trained.
-        lr: the most that the gradient moves a probability in a step: 0.8, or 0.2 through training.
+        lr: the most that the gradient moves a probability in a step: 0.8, or 0.2 through epochs.
         loss: what the attack raises on the attacked nodes.
         steps: of gradient ascent, before ``effort`` multiplies them.
     """
@@ -62,12 +63,15 @@ class Adaptive(BlockAttack):
     def probabilities(self, victim: Victim, budget: Budget, start: Tensor) -> SparseMatrix:
         """Those of the flips, after all steps from the flips ``start`` (k, 2)."""
         clean, steps = victim.clean, self.scaled(self.steps)
+        # A training from random weights gives noisy gradients, which need short, warm steps.
+        is_noisy = self.retrains and isinstance(victim.defense, GradientDefense)
+        cooling = None if is_noisy else np.geomspace(*_TEMPERATURES, steps).tolist()
         if self.retrains:
-            gradient = victim.poisoning_gradient(self.loss, self.epochs or victim.learning_epochs)
+            epochs = self.epochs or victim.learning_epochs
+            gradient = victim.poisoning_gradient(self.loss, epochs, cooling)
         else:
-            cooling = np.geomspace(*_TEMPERATURES, steps).tolist()
             gradient = victim.evasion_gradient(self.loss, cooling)
-        rate = (self.lr or _LONGEST_STEP["retrained" if self.retrains else "fixed"]) / STEEPEST
+        rate = (self.lr or _LONGEST_STEP["noisy" if is_noisy else "steady"]) / STEEPEST
 
         def stride(gradient: Tensor, probabilities: Tensor, step: int) -> Tensor:
             pull = _SHARPENING * step / steps

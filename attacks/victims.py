@@ -146,17 +146,22 @@ class Victim:
 
         return gradient
 
-    def poisoning_gradient(self, kind: Loss, epochs: int) -> Gradient:
+    def poisoning_gradient(
+        self, kind: Loss, epochs: int, temperatures: list[float] | None = None
+    ) -> Gradient:
         """Through a new training at each step, with new weights and new dropout."""
         defense, fitted = self.defense, self.copies[0]
         assert isinstance(defense, ModelDefense)
         defense = defense.resolved(self.view)
 
-        def loss(logits: Tensor) -> Tensor:
-            self.relaxed_logits.append(logits.detach())
-            return self.loss(kind, logits)
+        def gradient(graph: Graph, step: int) -> Tensor:
+            def loss(logits: Tensor) -> Tensor:
+                self.relaxed_logits.append(logits.detach())
+                return self.loss(kind, logits, temperatures[step] if temperatures else 1)
 
-        return lambda graph, step: defense.meta_gradient(self.view, graph, loss, fitted, epochs)[1]
+            return defense.meta_gradient(self.view, graph, loss, fitted, epochs)[1]
+
+        return gradient
 
     def shortened(self, epochs: int) -> Defense | None:
         """The defense as its first copy ran, with at most so many epochs."""
