@@ -31,7 +31,7 @@ from elrdgl.report.graph_tables import prediction_table
 BASELINES = "gcn", "edge_free"
 LEAST_SURE = 200
 _ENOUGH_FOR_A_BASELINE = 2000  # scored nodes
-_MOVES, _MOVES_FOR_NAMED = 4, 21
+_MOVES, _MOVES_FOR_NAMED = 7, 21
 _SMALL_GRAPH = 40_000  # nodes and edges
 
 

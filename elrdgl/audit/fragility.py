@@ -113,7 +113,7 @@ class Search:
             return [*self._random.permutation(top[:choice]).tolist(), *top[choice:].tolist()]
 
         kinds = [
-            best_of(others, voice[others], 3 * _CHOICE),
+            best_of(others, voice[others], max(3 * _CHOICE, len(others) // 100)),
             best_of(near, -voice[near], 1),
             best_of(nearby, voice[nearby], 1),
             best_of(converts, lean[converts] * self._degrees[converts]),
@@ -129,11 +129,11 @@ class Search:
                 yield Trial(node, (*partners, partner))
 
     def _batches(self, trials: list[Trial]) -> list[list[Trial]]:
-        """Groups in which no trial flips an edge of another's node, or of that node's neighbours."""
+        """Groups in which no trial flips an edge of another's nodes, or of its target's neighbours."""
         batches: list[tuple[list[Trial], set[int], set[int]]] = []
         for trial in trials:
             ends = {trial.node, *trial.partners}
-            around = {trial.node, *self._neighbours(trial.node).tolist()}
+            around = {*ends, *self._neighbours(trial.node).tolist()}
             apart = (each for each in batches if not (around & each[1] or ends & each[2]))
             if (batch := next(apart, None)) is None:
                 batches.append(batch := ([], set(), set()))

@@ -18,8 +18,9 @@ from elrdgl.data.splits import RandomSplit
 from elrdgl.progress import phase
 
 _FOLDS = 5
+_MANY_CLASSES, _FEW_LABELS_A_CLASS = 10, 30
 _VALIDATION_SHARE = 0.2
-_MOST_REPEATS = 10
+_MOST_REPEATS = 20
 
 
 class HeldOut(NamedTuple):
@@ -30,9 +31,11 @@ class HeldOut(NamedTuple):
     scores: np.ndarray
 
 
-def folds(labels: np.ndarray, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
+def folds(
+    labels: np.ndarray, seed: int, count: int = _FOLDS
+) -> list[tuple[np.ndarray, np.ndarray]]:
     """Positions to learn from and to score, stratified as far as the classes' sizes allow."""
-    count = min(_FOLDS, len(labels))
+    count = min(count, len(labels))
     kind = StratifiedKFold if np.bincount(labels).max() >= count else KFold
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The (least populated class|number of unique classes)")
@@ -40,8 +43,8 @@ def folds(labels: np.ndarray, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
 
 
 def repeats(counts: np.ndarray) -> np.ndarray:
-    """How often a label of each class counts: enough to weigh about half as much as the largest."""
-    return (counts.max() // (2 * counts.clip(1))).clip(1, _MOST_REPEATS)
+    """How often a label of each class counts: enough to weigh about as much as the largest."""
+    return (counts.max() // counts.clip(1)).clip(1, _MOST_REPEATS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,9 +71,11 @@ class Protocol:
 
     @cached_property
     def folds(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        return [
-            (self.known[a], self.known[b]) for a, b in folds(self.labels[self.known], self.seed)
-        ]
+        """Twice as many among many small classes, where each label that a fold lacks costs most."""
+        known, classes = self.known, self.view.num_classes
+        is_thin = classes > _MANY_CLASSES and len(known) < _FEW_LABELS_A_CLASS * classes
+        parts = folds(self.labels[known], self.seed, _FOLDS * (1 + is_thin))
+        return [(known[train], known[test]) for train, test in parts]
 
     def fit(self, defense: Defense, nodes: np.ndarray) -> tuple[Fitted, bool]:
         """Choose on a fifth of ``nodes``, then train on all. The flag says if ``defense`` could."""
