@@ -1,5 +1,6 @@
 """The ensemble behind a robustness figure."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -63,7 +64,7 @@ class WorstCase(GlobalAttack, CumulativeAttack):
 
     @property
     def copies(self) -> int:
-        return 4 if self.evades else 3
+        return math.ceil(min(1, 2 * self.effort) * (4 if self.evades else 3))
 
     def check(self, dataset: Dataset, budget: float) -> None:
         super().check(dataset, budget)

@@ -6,6 +6,7 @@ from typing import Annotated
 import torch
 from pydantic import Field
 from torch import Tensor
+from torch.nn.functional import pad
 
 from defenses.decoupled import Perceptron
 from elrdgl.core.memory import require_memory
@@ -45,15 +46,29 @@ class Diffusion:
         self.matrix = SparseMatrix(pattern, (top / totals).flatten())
         self.logs = self.matrix.values.log().view_as(top)
         self.change = (ranks - ranks.detach()) / totals if graph.requires_grad else None
+        if self.change is not None:
+            self._walks = graph.normalised(), graph.detach().normalised()
+            self._step = (1 - teleport) * totals
 
     def median(self, states: Tensor) -> Tensor:
         """Each row's weighted median of ``states`` (nodes, k), in each dimension."""
         return states.gather(0, medians(self.matrix.pattern, self.matrix.values, states))
 
-    def soft_median(self, states: Tensor, temperature: float) -> Tensor:
-        """(nodes, k) to (nodes, k)."""
+    def _drift(self, states: Tensor, centres: Tensor) -> Tensor:
+        """``_pull`` by ``change``, through the largest entries alone: ``dR = R dA R``."""
+        spread = self._step * (self.matrix @ pad(states, (0, 1), value=1))
+        moved = self.matrix @ (self._walks[0] @ spread - self._walks[1] @ spread)
+        return moved[:, :-1] - moved[:, -1:] * centres
+
+    def soft_median(self, states: Tensor, temperature: float, training: bool = False) -> Tensor:
+        """(nodes, k) to (nodes, k).
+
+        In the epochs of a training that an attack goes through, its derivative in the edges is
+        taken to be the mean's, which needs no (nodes, nodes) array.
+        """
+        is_exact = self.change is not None and not training
         centres, unit = self.median(states), temperature * states.shape[1] ** 0.5
-        if self.change is not None:  # a median moves in jumps, so it takes the mean's derivative
+        if is_exact:  # a median moves in jumps, so it takes the mean's derivative
             centres = centres + _pull(self.change, states, centres)
         own, others = (torch.linalg.vecdot(rows, rows) for rows in (centres, states))
         dots = self.matrix.dots(centres, -2 * states) + others.gather(0, self.columns.flatten())
@@ -62,6 +77,8 @@ class Diffusion:
         result = self.matrix.with_values(scores.softmax(1).flatten()) @ states
         if self.change is None:
             return result
+        if not is_exact:
+            return result + self._drift(states, result)
         with torch.no_grad():
             exponents = torch.cdist(centres, states).div_(-unit).sub_(scores.logsumexp(1, True))
             shares = exponents.clamp_(max=_LARGEST_EXPONENT).exp_()
@@ -81,7 +98,7 @@ class SoftMedianModel(Perceptron):
 
     def aggregate(self, graph: Graph, states: Tensor) -> Tensor:
         diffusion = graph.memo(Diffusion, self.settings.teleport, self.settings.neighbours)
-        return diffusion.soft_median(states, self.settings.temperature)
+        return diffusion.soft_median(states, self.settings.temperature, self.training)
 
     def encode(self, graph: Graph) -> Tensor:
         return self.aggregate(graph, self.project(graph.features))
