@@ -13,6 +13,7 @@ from torch import Tensor
 from attacks.adaptive import Adaptive
 from attacks.confusion import confusing_flips, flattering_flips
 from attacks.evolution import evolve
+from attacks.outvoting import outvoting_flips
 from attacks.prbcd import GRBCD
 from attacks.victims import Victim
 from attacks.white_box import NO_GRADIENT, GlobalAttack
@@ -160,6 +161,7 @@ class _Ensemble:
             yield Member("grbcd", "white-box", 0.5, lambda: greedy.attack(victim, self.budget))
         yield Member("transferred from gcn", "black-box", 1, lambda: self.pgd(self.gcn, 100))
         yield Member("evolutionary", "black-box", 1.5, lambda: self.evolve(100))
+        yield Member("outvoting", "black-box", 0.2, partial(outvoting_flips, victim, self.budget))
         if victim.has_gradient:
             yield Member(
                 "adaptive restart", "restart", 2, lambda: self.pgd(victim, 150, True, lr=0.4)
@@ -177,6 +179,7 @@ class _Ensemble:
             "transferred from gcn", "black-box", 6, lambda: self.meta(self.gcn, 100, _USUAL_EPOCHS)
         )
         yield Member("evolutionary", "black-box", 1, lambda: self.evolve(60))
+        yield Member("outvoting", "black-box", 0.2, partial(outvoting_flips, victim, self.budget))
         for partners in ("leaves", "hubs"):
             confuse = partial(confusing_flips, victim, self.budget, partners)
             yield Member(f"class confusion by {partners}", "black-box", 0.5, confuse)

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from defenses.elr_plus.validation import first_accurate
+from elrdgl.adversary.losses import margins
 
 _KNOWN_NODE_REACH, _GOOD_SKILL = 3.3, 0.5
 _GENTLE = 1.5
@@ -28,10 +29,16 @@ def verdict(student: Tensor, teacher: Tensor, reach: Tensor | float) -> Tensor:
 def choose_reaches(student: Tensor, teacher: Tensor, labels: Tensor, skill: float) -> Tensor:
     """Those of new and of known nodes, (2,), from the validation nodes' logits.
 
-    Both are at least what is needed to lose no accuracy beyond doubt. Weak features are nothing to
-    fall back on, so both grow as their ``skill`` falls.
+    A new node's puts as many of the student's right answers at risk as the teacher gains. Both
+    rise until no accuracy is lost beyond doubt. Weak features are nothing to fall back on, so both
+    also grow as the features' ``skill`` falls.
     """
     options = [verdict(student, teacher, reach) for reach in _REACHES]
     needed = _REACHES[first_accurate(options, labels, standard_errors=4)]
-    least = _KNOWN_NODE_REACH * max(1, _GOOD_SKILL / max(skill, 0.1))
-    return student.new_tensor([least - _KNOWN_NODE_REACH, least]).clamp(min=needed)
+    known = max(needed, _KNOWN_NODE_REACH * max(1, _GOOD_SKILL / max(skill, 0.1)))
+    teachers_mistakes = (teacher.argmax(1) != labels).sum()
+    # Below this margin lie the student's mistakes, and as many more as the teacher has fewer.
+    leads = margins(student, labels).sort().values
+    even = leads[(2 * (leads < 0).sum() - teachers_mistakes).clamp(0, len(labels) - 1)]
+    new = min(known, max(float(even), needed, known - _KNOWN_NODE_REACH))
+    return student.new_tensor([new, known])

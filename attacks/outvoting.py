@@ -1,0 +1,36 @@
+"""Flips that give the nodes of fewest friends a majority of neighbours in another class.
+
+It needs no gradient, and beats one where a model counts its neighbours much as a vote does.
+"""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import one_hot
+
+from attacks.victims import Victim
+from elrdgl.adversary.ascent import certain
+from elrdgl.adversary.budget import Budget
+
+_HUBS = 64
+
+
+def outvoting_flips(victim: Victim, budget: Budget) -> Tensor:
+    """New edges (k, 2) from attacked nodes that are still right to the hubs of their runner-up."""
+    view, edges, nodes = victim.view, victim.clean.edges, victim.nodes
+    logits = victim.predict(victim.no_flips)[0]
+    classes = one_hot(logits.argmax(1), view.num_classes).to(logits)
+    votes = edges.with_values(torch.ones_like(edges.values)) @ classes
+    rivals = logits[nodes].scatter(1, victim.labels[:, None], -torch.inf).argmax(1)
+    costs = (votes[nodes, victim.labels] - votes[nodes, rivals] + 1).clamp(min=1).long()
+    is_open = (classes[nodes, victim.labels] > 0) & (costs <= _HUBS)
+    order = costs.masked_fill(~is_open, budget.total + 1).argsort(stable=True)
+    order = order[is_open[order] & (costs[order].cumsum(0) <= 2 * budget.total)]
+
+    hubs = (
+        (classes * (2 * votes - votes.sum(1, keepdim=True))).topk(min(_HUBS, len(votes)), 0).indices
+    )
+    owners = order.repeat_interleave(costs[order])
+    turns = torch.arange(len(owners), device=view.device) % len(hubs)
+    pairs = torch.stack([nodes[owners], hubs[turns, rivals[owners]]], dim=1)
+    is_new = (edges.at(pairs) == 0) & (certain(pairs, edges).at(pairs) == 1)
+    return budget.take(pairs[is_new & (pairs[:, 0] != pairs[:, 1])])
