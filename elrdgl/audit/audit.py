@@ -31,7 +31,6 @@ from elrdgl.report.graph_tables import prediction_table
 BASELINES = "gcn", "edge_free"
 LEAST_SURE = 200
 _ENOUGH_FOR_A_BASELINE = 2000  # scored nodes
-_MOVES, _MOVES_FOR_NAMED = 7, 21
 _SMALL_GRAPH = 40_000  # nodes and edges
 
 
@@ -43,6 +42,7 @@ class Audit:
     Args:
         defense: a name, or any ``Defense``, such as one from ``from_model``.
         balance: whether training and answers lean towards rare classes, at some cost in accuracy.
+        folds: of the cross-validation; by default 5 or 10. Fewer are quicker and more pessimistic.
     """
 
     def __init__(
@@ -52,6 +52,7 @@ class Audit:
         *,
         seed: int = 0,
         balance: bool = True,
+        folds: int | None = None,
         device: torch.device | str = "cpu",
     ) -> None:
         self.dataset, self.seed, self.balance = dataset, seed, balance
@@ -62,9 +63,11 @@ class Audit:
             raise InputError(
                 f"{dataset.name} has too few labels to audit. Label two nodes or more."
             )
+        if folds is not None and folds < 2:
+            raise InputError(f"folds is {folds}, but cross-validation needs two or more.")
         view = replace(dataset, split=Split(known, known[:0], test)).view(device)
         self.defense.check_view(view)
-        self.protocol = Protocol(view, seed, balance)
+        self.protocol = Protocol(view, seed, balance, folds)
 
     @property
     def fitted(self) -> Fitted:
@@ -100,8 +103,7 @@ class Audit:
         named, answers = self.positions(nodes), self.prediction_table()
         unsure = answers.confidence.to_numpy().argsort(kind="stable")[:least_sure]
         unsure, dataset = unsure[~np.isin(unsure, named)], self.dataset
-        is_small = dataset.num_nodes + dataset.num_edges <= _SMALL_GRAPH
-        found = self._search(named, _MOVES_FOR_NAMED, True) | self._search(unsure, _MOVES, is_small)
+        found = self._search(named, thorough=True) | self._search(unsure, thorough=False)
         places, rows, ids = [], [], dataset.node_ids
         for node in (*named, *unsure):
             partners = found[node].trial.partners if node in found else ()
@@ -225,13 +227,12 @@ class Audit:
         answers, probabilities = self.fitted.predictions.numpy(), self.fitted.probabilities.numpy()
         return Answers(self.dataset.labels[test], answers[test], probabilities[test])
 
-    def _search(self, nodes: np.ndarray, moves: int, check_alone: bool) -> dict[int, Outcome]:
+    def _search(self, nodes: np.ndarray, thorough: bool) -> dict[int, Outcome]:
         self.defense.require_model()
         if not self.defense.uses_edges:
             return {}
-        return Search(self.fitted, self.protocol.view, self._embedding, moves, check_alone).run(
-            nodes
-        )
+        alone = thorough or self.dataset.num_nodes + self.dataset.num_edges <= _SMALL_GRAPH
+        return Search(self.fitted, self.protocol.view, self._embedding, thorough, alone).run(nodes)
 
 
 def _sorted(table: pd.DataFrame, keys: np.ndarray) -> pd.DataFrame:

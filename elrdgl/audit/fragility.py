@@ -21,6 +21,9 @@ from elrdgl.sparse.matrix import SparseMatrix
 from elrdgl.sparse.pattern import Layout
 
 MOST_FLIPS = 5
+_MOVES, _THOROUGH_MOVES = 7, 21
+_OPTIMISM = 2
+_ROUNDING = 1e-4
 _CHOICE = 8  # a node's partner is drawn from this many of the best, so that few nodes want the same
 _DRIFT_QUANTILE, _DRIFT_FACTOR = 0.99, 2
 
@@ -45,7 +48,7 @@ class Outcome(NamedTuple):
 
     @property
     def changed(self) -> bool:
-        return self.margin < -self.drift
+        return self.margin < -self.drift - _ROUNDING
 
 
 @dataclass(eq=False)
@@ -53,7 +56,7 @@ class Search:
     """
     Attributes:
         embedding: of the features, (nodes, rank), or None.
-        moves: how many are tried for each flip.
+        thorough: whether it tries three moves of each kind, not one, and never gives up early.
         check_alone: whether a find is confirmed by a prediction with no other flips. If not, it
             must exceed the drift.
     """
@@ -61,7 +64,7 @@ class Search:
     fitted: Fitted
     view: View
     embedding: np.ndarray | None
-    moves: int
+    thorough: bool
     check_alone: bool
     _random: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
 
@@ -77,24 +80,32 @@ class Search:
             node: Outcome(Trial(node, ()), self._margins[node], self._rivals[node], 0)
             for node in nodes.tolist()
         }
-        for _ in track(range(MOST_FLIPS), MOST_FLIPS, "steps"):
-            moves = {
-                node: [*islice(self._moves(so_far), self.moves)] for node, so_far in best.items()
+        for left in track(range(MOST_FLIPS)[::-1], MOST_FLIPS, "steps"):
+            before, best = best, self._step(best)
+            found |= {node: outcome for node, outcome in best.items() if outcome.changed}
+            best = {
+                node: outcome
+                for node, outcome in best.items()
+                if not outcome.changed
+                and (self.thorough or _is_in_reach(before[node], outcome, left))
             }
-            best = {}
-            for turn in range(self.moves):
-                trials = [
-                    own[turn] for node, own in moves.items() if own[turn:] and node not in found
-                ]
-                for outcome in chain.from_iterable(map(self._predict, self._batches(trials))):
-                    if self.check_alone and outcome.margin < 0 < outcome.drift:
-                        (outcome,) = self._predict([outcome.trial])
-                    if outcome.changed:
-                        found[outcome.trial.node] = outcome
-                    node = outcome.trial.node
-                    best[node] = min(best.get(node, outcome), outcome, key=lambda own: own.margin)
-            best = {node: outcome for node, outcome in best.items() if node not in found}
         return found
+
+    def _step(self, so_far: dict[int, Outcome]) -> dict[int, Outcome]:
+        """For each node, the first further flip that changes it, or else the best one."""
+        count, best = _THOROUGH_MOVES if self.thorough else _MOVES, dict[int, Outcome]()
+        moves = {node: [*islice(self._moves(own), count)] for node, own in so_far.items()}
+        for turn in range(count):
+            trials = [own[turn] for own in moves.values() if own[turn:]]
+            for outcome in chain.from_iterable(map(self._predict, self._batches(trials))):
+                if self.check_alone and outcome.margin < 0 < outcome.drift:
+                    (outcome,) = self._predict([outcome.trial])
+                node = outcome.trial.node
+                if outcome.changed or node not in best or outcome.margin < best[node].margin:
+                    best[node] = outcome
+                if outcome.changed:
+                    del moves[node]
+        return best
 
     def _neighbours(self, node: int) -> np.ndarray:
         return self._adjacency.indices[slice(*self._adjacency.indptr[node : node + 2])]
@@ -109,7 +120,8 @@ class Search:
         nearby = np.intersect1d(self._adjacency[near].indices, converts)
 
         def best_of(pool: np.ndarray, worth: np.ndarray, choice: int = _CHOICE) -> list[int]:
-            top = pool[np.argsort(-worth, kind="stable")[: max(choice, self.moves)]]
+            count = min(len(pool), max(choice, _THOROUGH_MOVES))
+            top = pool[torch.from_numpy(worth).topk(count).indices.numpy()]
             return [*self._random.permutation(top[:choice]).tolist(), *top[choice:].tolist()]
 
         kinds = [
@@ -122,7 +134,7 @@ class Search:
             best_of(near, voice[near], 1),
         ]
         if self.embedding is not None:
-            alike = self.embedding[converts] @ self.embedding[node]
+            alike = (self.embedding @ self.embedding[node])[converts]
             kinds.insert(2, best_of(converts, alike * voice[converts], 1))
         for partner in dict.fromkeys(chain.from_iterable(zip_longest(*kinds))):
             if partner is not None and partner not in partners:
@@ -155,7 +167,7 @@ class Search:
             ends = np.unique(flips)
             moved = np.delete(abs(margins - self._margins), [*ends, *self._adjacency[ends].indices])
             usual = np.quantile(moved, _DRIFT_QUANTILE) if len(moved) else np.inf
-            drift = _DRIFT_FACTOR * float(usual) + 1e-4
+            drift = _DRIFT_FACTOR * float(usual) + _ROUNDING
         return [Outcome(trial, margins[trial.node], rivals[trial.node], drift) for trial in trials]
 
     def _lead(self, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -163,3 +175,8 @@ class Search:
         rows, rest = np.arange(len(logits)), logits.copy()
         rest[rows, self._answers] = -np.inf
         return logits[rows, self._answers] - rest.max(1), rest.argmax(1)
+
+
+def _is_in_reach(before: Outcome, after: Outcome, flips_left: int) -> bool:
+    """Whether the answer would change if each flip that is left did far more than the last."""
+    return after.margin <= _OPTIMISM * flips_left * max(before.margin - after.margin, 0)

@@ -76,7 +76,7 @@ class Answers(NamedTuple):
 
         random, value = np.random.default_rng(0), among(np.arange(count))
         drawn = [among(random.integers(count, size=count)) for _ in range(_RESAMPLES)]
-        return value, _normal(value, np.std(drawn))
+        return value, _normal(value, np.std(drawn), count)
 
     def _auroc(self, present: np.ndarray) -> tuple[float, tuple[float, float]]:
         """The mean of each class against the rest, with the variance of DeLong et al. (1988)."""
@@ -89,7 +89,7 @@ class Answers(NamedTuple):
                 beaten = (ranks[side] - rankdata(scores[side])) / (~side).sum()
                 influence[side] += sign * (beaten - usual) / side.sum()
         value = float(np.mean(areas))
-        return value, _normal(value, np.linalg.norm(influence) / len(present))
+        return value, _normal(value, np.linalg.norm(influence) / len(present), len(influence))
 
 
 def macro_f1(given: np.ndarray, right: np.ndarray, sizes: np.ndarray) -> float:
@@ -102,8 +102,9 @@ def _wilson(right: np.ndarray) -> tuple[float, float]:
     return binomtest(int(right.sum()), len(right)).proportion_ci(method="wilson")
 
 
-def _normal(value: float, deviation: Any) -> tuple[float, float]:
-    return value - 1.96 * deviation, value + 1.96 * deviation
+def _normal(value: float, deviation: Any, count: int) -> tuple[float, float]:
+    reach = max(1.96 * deviation, 3 / count)  # the rule of three, where no mistake has been seen
+    return value - reach, value + reach
 
 
 def _widened(value: float, interval: tuple[float, float]) -> list[float]:

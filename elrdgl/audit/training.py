@@ -54,11 +54,13 @@ class Protocol:
     Attributes:
         balance: whether the nodes of a rare class are listed several times, in training and in
             validation. That weighs the classes in any defense, which needs to know nothing of it.
+        fold_count: by default 5, or 10 among many small classes, where each label counts most.
     """
 
     view: View
     seed: int
     balance: bool
+    fold_count: int | None = None
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -71,10 +73,9 @@ class Protocol:
 
     @cached_property
     def folds(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Twice as many among many small classes, where each label that a fold lacks costs most."""
         known, classes = self.known, self.view.num_classes
         is_thin = classes > _MANY_CLASSES and len(known) < _FEW_LABELS_A_CLASS * classes
-        parts = folds(self.labels[known], self.seed, _FOLDS * (1 + is_thin))
+        parts = folds(self.labels[known], self.seed, self.fold_count or _FOLDS * (1 + is_thin))
         return [(known[train], known[test]) for train, test in parts]
 
     def fit(self, defense: Defense, nodes: np.ndarray) -> tuple[Fitted, bool]:

@@ -40,8 +40,9 @@ def run(options: Namespace) -> int:
     title, device = options.model or options.defense, machine.device(options)
     outputs = Outputs(options.out, _MARKS, inputs.files(options, defense))
     dataset = inputs.dataset(options, _EVERY_LABEL)
+    settings = {name: getattr(options, name) for name in ("seed", "balance", "folds")}
     with located(title):
-        audit = Audit(dataset, defense, seed=options.seed, balance=options.balance, device=device)
+        audit = Audit(dataset, defense, device=device, **settings)
     with located("--nodes"):
         if len(audit.positions(options.nodes)):
             defense.require_model()

@@ -148,6 +148,7 @@ def build_parser() -> ArgumentParser:
     choice("--defense", default="elr_plus", metavar="NAME", help="default: elr_plus")
     _add_model(defend, choice, "in place of a defense")
     add = defend.add_argument
+    add("--folds", type=_count, metavar="N", help="of the cross-validation (default: 5 or 10)")
     add("--nodes", nargs="+", default=[], metavar="ID", help="say how fragile these are, too")
     add(
         "--balance",

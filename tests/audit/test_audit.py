@@ -12,6 +12,9 @@ from bs4 import BeautifulSoup
 
 import elrdgl
 from elrdgl.audit import audit as auditing
+from elrdgl.audit.calibration import calibrated, fit_calibration
+from elrdgl.audit.training import Protocol
+from elrdgl.registry import registered
 from tests.helpers import write
 
 QUICK = elrdgl.get_defense("gcn", epochs=25, lr=0.05)
@@ -79,6 +82,26 @@ def test_a_rare_class_is_found(name):
     )
     assert balanced["recall"]["b"] > plain["recall"]["b"] + 10
     assert balanced["macro_f1"] > plain["macro_f1"]
+
+
+@pytest.mark.parametrize("name", registered("defense"))
+def test_any_defense_takes_repeated_nodes_and_a_calibration(small, name):
+    defense = elrdgl.get_defense(name)
+    limits = {"epochs": 3, "attack_steps": 1, "warm_up": 1}
+    defense = replace(
+        defense, **{key: limits[key] for key in limits.keys() & defense.params.keys()}
+    )
+    labels = (np.arange(120) % 10 == 0).astype(int)
+    dataset = elrdgl.load(
+        small.adjacency, features=small.features, labels=labels, split={"train": 0.9}
+    )
+    protocol = Protocol(dataset.view(), seed=0, balance=True)
+    step = fit_calibration(np.eye(2)[labels], labels, balance=True)
+    calibrated(protocol.fit(defense, protocol.known)[0], step).save("model.npz")
+    fitted = elrdgl.Fitted.load("model.npz")
+    assert not torch.allclose(fitted.probabilities, fitted.logits.softmax(1))
+    if defense.has_model:
+        assert torch.allclose(fitted.predict(dataset), fitted.logits, atol=0.02)
 
 
 def test_wrong_labels_come_first(half):

@@ -14,7 +14,7 @@ datasets: [{TINY}]
 attacks: {{noise: {{use: random, budgets: [0, 0.2]}}}}
 defenses: {{GCN: {{use: gcn, params: {{epochs: 2}}}}}}
 """
-QUICK = "--dataset", "synthetic", "--defense", "gcn", "--param", "epochs=2"
+QUICK = "--dataset", "synthetic", "--defense", "mlp", "--param", "epochs=2", "--folds", 2
 
 
 def files(folder="out"):

@@ -7,7 +7,7 @@ import pandas as pd
 from elrdgl.core.dataset import Dataset
 
 _VERDICTS = {
-    "no_sign": "The edges show no sign of tampering: {some} planted, as in an untouched graph.",
+    "no_sign": "The edges show no sign of tampering, though a light attack could go unseen.",
     "unusual": "The evidence cannot tell whether the graph is tampered with or just unusual: "
     "{some} planted, which is more than in most untouched graphs.",
     "tampered": "The graph looks tampered with: {some} planted, far more than in an untouched one.",
@@ -25,8 +25,6 @@ def counted(number: int, noun: str, plural: str = "") -> str:
 def opening(dataset: Dataset, metrics: dict[str, Any], fragile: pd.DataFrame | None) -> list[str]:
     doubted = metrics["edges"]["estimated_tampered"]
     some = f"about {doubted:,} ({doubted / dataset.num_edges:.1%}) of the edges look"
-    if metrics["edges"]["verdict"] == "no_sign":
-        some = f"{doubted or 'none'} of them look{'s' * (doubted < 2)}"
     return [
         _read(dataset, metrics),
         _quality(metrics),
