@@ -1,11 +1,20 @@
-title: ELR+ and its ablation, on the published mettack graphs
-include: parts/benchmark.yaml
+title: ELR+ and its ablation
+seeds: [0, 1, 2]
+datasets: [cora, citeseer, polblogs, {name: cora drawn, use: cora, splits: [0, 1]}]
 attacks:
-  mettack: {use: published_mettack, budgets: [0, 0.05, 0.1, 0.15, 0.2, 0.25]}
+  mettack: {use: published_mettack, budgets: [0, 0.25], datasets: &published [cora, citeseer, polblogs]}
+  nettack: {use: published_nettack, budgets: [5], datasets: *published}
+  poisoning:
+    use: worst_case
+    budgets: [0, 0.15]
+    params: {knows_labels: true, effort: 0.5}
+    datasets: [cora drawn]
 defenses:
   ELR+: {use: elr_plus}
+  teacher alone: {like: ELR+, params: {reach: 100}}
+  reach 1.5: {like: ELR+, params: {reach: 1.5}}
+  student alone: {like: ELR+, params: {reach: 0.01}}
   no trust: {like: ELR+, params: {use_trust: false}}
-  labelled nodes like others: {like: ELR+, params: {distrust_labelled: false}}
   start with the edges: {like: ELR+, params: {start_without_edges: false}}
   no self-training: {like: ELR+, params: {self_training: 0}}
-  no reversal: {like: ELR+, params: {allow_reversal: false}}
+  no network: {like: ELR+, params: {use_network: false}}
