@@ -225,7 +225,7 @@ def test_each_command(cli, gpu, brief_fits, monkeypatch):
     write("search.yaml", "include: grid.yaml\nsearch: {spaces: {gcn: {params: {lr: [0.01, 0.1]}}}}")
     graph = "--edges", "edges.csv", "--labels", "labels.csv"
     for command in (
-        ("defend", *graph),
+        ("defend", *graph, *(["--defense", "gcn"] if gpu == DEVICE else [])),
         ("predict", "--fitted", "defend/model.npz", "--edges", "edges.csv"),
         ("attack", *graph, "--attack", "dice", "--budget", 0.1),
         ("evaluate", *graph, "--defense", "gcn", "--budgets", 0.05, "--effort", 0.005),

@@ -8,9 +8,8 @@ from attacks.constraints import DegreeTest, keeps_connected
 from elrdgl.adversary.gradients import PairGradient
 from elrdgl.sparse.matrix import SparseMatrix
 
-_ROWS_AT_ONCE = 32
-# A GPU scores so many in the time that it takes to ask it whether to stop.
-_PAIRS_AT_ONCE = 2**24
+# A GPU scores its pairs in the time that it takes to ask it whether to stop.
+_PAIRS_AT_ONCE, _PAIRS_AT_ONCE_ON_A_GPU = 2**18, 2**24
 
 
 def best_flip(
@@ -51,7 +50,9 @@ def best_flip(
     if test:
         kinds, kind_of = degrees.unique(return_inverse=True)
         passes = test.allows(degrees, kinds[:, None], kinds[None, :], 1)
-    size = max(_ROWS_AT_ONCE, 0 if order.is_cpu else _PAIRS_AT_ONCE // len(order))
+    size = 32 * max(
+        1, (_PAIRS_AT_ONCE if order.is_cpu else _PAIRS_AT_ONCE_ON_A_GPU) // 32 // len(order)
+    )
     for start in range(0, len(order), size):
         if start and not 2 * bounds[start] > best:
             break

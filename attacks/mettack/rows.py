@@ -44,8 +44,10 @@ class TrainingRows:
 
     def add_gradient(self, direct: PairGradient) -> "MetaGradient":
         """``direct`` plus the part that ``inputs.grad`` brings."""
-        assert self.inputs.grad is not None
-        whole, (on_paths, far_peaks, near_peaks) = self.normalised, self._survey(self.inputs.grad)
+        grad = self.inputs.grad
+        assert grad is not None
+        self._grads = grad.contiguous(), grad.T.contiguous()
+        whole, (on_paths, far_peaks, near_peaks) = self.normalised, self._survey(grad)
         first, second = self._first_edges, self._second_edges
         slopes = torch.zeros_like(whole.values).index_add_(
             0, first, on_paths * whole.values[second]
@@ -75,21 +77,21 @@ class TrainingRows:
 
         In the normalised A it is ``A Q + Q A``, where ``Q = B + B^T`` and ``B = X grad E^T``.
         """
-        grad, whole = self.inputs.grad, self.normalised
-        assert grad is not None
+        whole, (by_feature, by_node) = self.normalised, self._grads
         # The columns S of the identity, and A S, at the few rows where either is not 0.
         near = whole.take_rows(nodes)
         support, places = near.pattern.columns.unique(return_inverse=True)
-        spread = grad.new_zeros(len(support), len(nodes))
+        spread = by_node.new_zeros(len(support), len(nodes))
         spread[places, near.pattern.rows] = near.values
-        rows, places = self._nodes.sparse.take_rows(support).to_dense(), self._places[support]
-        at_train = grad[:, places] * (places >= 0)
+        trained = (self._places[support] >= 0).nonzero()[:, 0]
+        of_rows = self._nodes.sparse.take_rows(support) @ by_feature
+        of_columns = by_node.index_select(0, self._places[support[trained]])
 
         def image(columns: Tensor) -> Tensor:
             """Q times these, each scaled for its node."""
             columns = columns * self.scale[nodes].T
-            pushed = self.features @ (at_train @ columns)
-            return pushed.index_add_(0, self.train, grad.T @ (rows.T @ columns))
+            pushed = self.features @ (of_columns.T @ columns[trained])
+            return pushed.index_add_(0, self.train, of_rows.T @ columns)
 
         return (whole @ image(support[:, None] == nodes)).add_(image(spread)).mul_(self.scale)
 

@@ -86,6 +86,9 @@ def test_the_meta_gradient_equals_unrolled_autograd(
 @pytest.mark.parametrize("seed", range(3))
 def test_the_chosen_flips_are_the_best_allowed_ones(small, seed, degree_test, monkeypatch):
     monkeypatch.setattr("attacks.constraints._CUTOFF", cutoff := 0.0005)
+    monkeypatch.setattr(
+        "attacks.mettack.choice._PAIRS_AT_ONCE", 0
+    )  # so that there are several blocks
     _, edges, *_, gradient = setting(with_weights(small), Mettack(steps=20), seed)
     weights, degrees, done = edges.to_dense(), edges.counts(), torch.empty(0, 2, dtype=torch.long)
     scores = gradient.rows(torch.arange(120)) * torch.where(weights > 0, -weights, 1)
