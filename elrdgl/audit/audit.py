@@ -120,12 +120,9 @@ class Audit:
         return answers.iloc[places, :3].reset_index(drop=True).join(flips)
 
     def metrics(self) -> dict[str, Any]:
-        """The content of ``metrics.json``. Figures are in percent, as JSON can hold them."""
-        names, answers, wrong = (
-            [*map(str, self.dataset.class_names)],
-            self.answers,
-            self.suspicion[0],
-        )
+        """The content of ``metrics.json``. Scores are in percent."""
+        names, answers = [*map(str, self.dataset.class_names)], self.answers
+        wrong, _ = self.suspicion
         baselines = {
             name: own.summary(names) if isinstance(own, Answers) else {"not_applicable": own}
             for name, own in self.baselines.items()
@@ -221,7 +218,7 @@ class Audit:
         return cross_fitted(held_out, self.balance, self.seed)
 
     def _tested(self) -> Answers | None:
-        """The only place where test labels are read."""
+        """The final model on the test nodes."""
         if not len(test := self.dataset.split.test):
             return None
         answers, probabilities = self.fitted.predictions.numpy(), self.fitted.probabilities.numpy()

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 from sklearn.feature_extraction.text import TfidfTransformer
-from sklearn.preprocessing import normalize, scale
+from sklearn.preprocessing import StandardScaler, normalize
 from sklearn.utils.extmath import randomized_svd
 
 _RANK = 128
@@ -15,11 +15,8 @@ _HOPS, _TELEPORT = 5, 0.2
 def feature_embedding(features: sp.csr_array) -> np.ndarray:
     """Centred unit rows (nodes, rank) from TF-IDF for sparse counts, else from standard scores."""
     is_sparse = features.nnz < _WORDS_BELOW_DENSITY * np.prod(features.shape)
-    matrix = (
-        TfidfTransformer().fit_transform(features)
-        if is_sparse
-        else scale(features.toarray().astype(float))
-    )
+    weighting = TfidfTransformer() if is_sparse else StandardScaler(copy=False)
+    matrix = weighting.fit_transform(features if is_sparse else features.toarray())
     left, values, _ = randomized_svd(matrix, min(_RANK, *matrix.shape), n_iter=2, random_state=0)
     rows = left * values
     return normalize(rows - rows.mean(0)).astype(np.float32)

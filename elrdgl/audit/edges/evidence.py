@@ -61,13 +61,9 @@ class Evidence:
         return classes
 
     @cached_property
-    def labelled_ends(self) -> np.ndarray:
-        """0, 1 or 2 for each edge, (edges,)."""
-        return (self.labels != HIDDEN)[self.edges].sum(1)
-
-    @cached_property
     def measures(self) -> dict[str, np.ndarray]:
-        """For the edges and then the random pairs. No edge has a part in its own measures."""
+        """For the edges and then the random pairs. An edge is taken out of its ends' paths and
+        neighbourhoods, so that it does not vouch for itself."""
         pairs, graph = self._pairs, (self.adjacency != 0).astype(np.float32)
         direct = (np.arange(len(pairs)) < len(self.edges)).astype(np.float32)
         degrees = graph.sum(1)[pairs] - direct[:, None]
@@ -118,7 +114,8 @@ class Evidence:
             columns += [score, 4 * self.above_chance(name) - 2]
             if name in _IN_CONTEXT:
                 columns += [*self._at_ends(score).T]
-        known, has_features = self.labelled_ends, np.full(count, self.embedding is not None)
+        known = (self.labels != HIDDEN)[self.edges].sum(1)
+        has_features = np.full(count, self.embedding is not None)
         return np.stack([*columns, known - known.mean(), has_features], 1, dtype=np.float32)
 
     def _at_ends(self, values: np.ndarray) -> np.ndarray:
@@ -134,10 +131,10 @@ class Evidence:
 def _typicality(measures: dict[str, np.ndarray], edges: int) -> np.ndarray:
     """The log odds that a pair is an edge and not random, by what tells them apart in this graph."""
     table = np.stack([*measures.values()], 1)
-    table = (table - table.mean(0)) / (table.std(0) + _LEAST_SPREAD)
-    rows = np.r_[0 : edges : 1 + edges // _RANDOM_PAIRS, edges : len(table)]
     if len(table) == edges:  # every pair is an edge
         return np.zeros(edges)
+    table = (table - table.mean(0)) / (table.std(0) + _LEAST_SPREAD)
+    rows = np.r_[0 : edges : 1 + edges // _RANDOM_PAIRS, edges : len(table)]
     model = LogisticRegression(C=0.1, class_weight="balanced", tol=1e-3)
     return model.fit(table[rows], rows < edges).decision_function(table)
 
