@@ -66,9 +66,9 @@ class Diffusion:
         In the epochs of a training that an attack goes through, its derivative in the edges is
         taken to be the mean's, which needs no (nodes, nodes) array.
         """
-        is_exact = self.change is not None and not training
         centres, unit = self.median(states), temperature * states.shape[1] ** 0.5
-        if is_exact:  # a median moves in jumps, so it takes the mean's derivative
+        if self.change is not None and not training:
+            # A median moves in jumps, so it takes the mean's derivative.
             centres = centres + _pull(self.change, states, centres)
         own, others = (torch.linalg.vecdot(rows, rows) for rows in (centres, states))
         dots = self.matrix.dots(centres, -2 * states) + others.gather(0, self.columns.flatten())
@@ -77,7 +77,7 @@ class Diffusion:
         result = self.matrix.with_values(scores.softmax(1).flatten()) @ states
         if self.change is None:
             return result
-        if not is_exact:
+        if training:
             return result + self._drift(states, result)
         with torch.no_grad():
             exponents = torch.cdist(centres, states).div_(-unit).sub_(scores.logsumexp(1, True))

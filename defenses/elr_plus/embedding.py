@@ -66,7 +66,9 @@ class FeatureAxes(NamedTuple):
         little, so it becomes 1. That of a row of measurements is only compressed.
         """
         weights = self.spread.pow(emphasis)
-        rows = (_weighted(nodes, self.scale, self.shift) @ self.axes - self.centre) * weights
+        rows = _weighted(nodes, self.scale, self.shift) @ self.axes
+        # A node without a word stays at 0, and does not pull its neighbours away from the centre.
+        rows = (rows - self.centre * (len(self.shift) > 0 or rows.any(1, keepdim=True))) * weights
         usual = (self.spread * weights).square().sum() if len(self.shift) else 0
         return rows * inverse_power(torch.linalg.vecdot(rows, rows) + usual)[:, None]
 

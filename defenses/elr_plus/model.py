@@ -124,7 +124,8 @@ class ELRPlusModel(Model, Learned):
         design = self.features.design(nodes) if hasattr(self.features, "axes") else nodes.ones
         # Without its own part, the student remembers nothing of a node's edges.
         student = design @ solution.student - nodes.gather(solution.own_part)
-        reach = torch.lerp(*solution.reaches, nodes.gather(torch.ones_like(self.labelled)))
+        new, known = solution.reaches
+        reach = torch.lerp(new, known, nodes.gather(torch.ones_like(self.labelled)))
         return solution.scale * verdict(student, taught, reach)
 
     @property

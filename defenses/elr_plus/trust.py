@@ -96,7 +96,7 @@ def edge_trust(adjacency: SparseMatrix, embedding: Tensor, labelled: Tensor, see
 
 def mean_weight(graph: Graph) -> Tensor:
     count = len(graph.edges.pattern) if graph.presence is None else graph.presence.sum()
-    return (graph.matrix.values.sum() / count).detach()
+    return (graph.matrix.values.sum() / count).detach().nan_to_num(1)
 
 
 def _feature_embedding(nodes: Nodes, rank: int, seed: int) -> Tensor:
