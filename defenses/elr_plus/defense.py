@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from defenses.elr_plus.embedding import DEFAULT_RANK
+from defenses.elr_plus.inputs import FeatureInputs
 from defenses.elr_plus.model import ELRPlusModel, Parts
 from defenses.elr_plus.network import Network
 from defenses.elr_plus.solver import Solver
@@ -58,7 +59,7 @@ class ELRPlus(Parts, ModelDefense):
                 epoch = Network().train(Pipeline(None, model.network), view).epoch
         with torch.no_grad():
             if view.has_features:
-                model.features.fit(view.nodes, model.rank)
+                model.features = view.nodes.memo(FeatureInputs.of, model.rank)
             model.survey(graph, view)
             solution, logits = Solver(model, graph, view).solve()
         model.keep(**solution._asdict())

@@ -36,10 +36,14 @@ class FeatureInputs(Learned):
 
     anchors: Tensor
 
-    def fit(self, nodes: Nodes, rank: int) -> None:
-        self.keep(**nodes.memo(feature_axes, rank)._asdict())
-        drawn = torch.randperm(nodes.size, device=nodes.device)[: student.count_anchors(nodes.size)]
-        self.keep(anchors=self._embed(nodes)[drawn])
+    @classmethod
+    def of(cls, nodes: Nodes, rank: int) -> "FeatureInputs":
+        """The same for every seed, so that all fits to the same nodes can share it."""
+        inputs, generator = cls(), torch.Generator().manual_seed(0)
+        inputs.keep(**nodes.memo(feature_axes, rank)._asdict())
+        drawn = torch.randperm(nodes.size, generator=generator)[: student.count_anchors(nodes.size)]
+        inputs.keep(anchors=inputs._embed(nodes)[drawn.to(nodes.device)])
+        return inputs
 
     def _once(self, nodes: Nodes, name: str, compute: Callable[[], T]) -> T:
         """Each step of an attack on edges has the same nodes. It lasts as long as both do."""

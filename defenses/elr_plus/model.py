@@ -80,6 +80,7 @@ class Reading(NamedTuple):
 
 class ELRPlusModel(Model, Learned):
     unit: Tensor
+    seed: Tensor
     labelled: Tensor
 
     def __init__(self, settings: Parts, in_features: int, num_classes: int) -> None:
@@ -96,7 +97,7 @@ class ELRPlusModel(Model, Learned):
 
     def survey(self, graph: Graph, view: View) -> None:
         """Keep what ``read`` needs of the training graph, but for the features' axes."""
-        self.keep(unit=mean_weight(graph))
+        self.keep(unit=mean_weight(graph), seed=torch.randint(2**31, (), device="cpu"))
         self.mark_labelled(view)
         if view.feature_matrix is None or view.feature_matrix.shape[1] < _FEW_FEATURES:
             self.communities.fit(self._edges(graph), view, self.rank)
@@ -109,7 +110,7 @@ class ELRPlusModel(Model, Learned):
         embedding = parts[0] if len(parts) == 1 else torch.cat(parts, 1) / 2**0.5
         if not self.settings.use_trust:
             return Reading(edges, torch.ones_like(edges.values), embedding)
-        trust = edge_trust(edges, embedding, nodes.gather(self.labelled)[:, 0] > 0, seed=0)
+        trust = edge_trust(edges, embedding, nodes.gather(self.labelled)[:, 0] > 0, int(self.seed))
         weights = edges.values * (_LEAST_WEIGHT + (1 - _LEAST_WEIGHT) * trust)
         return Reading(edges.with_values(weights), trust, embedding)
 
