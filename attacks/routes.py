@@ -176,13 +176,14 @@ class RoutedAttack(JudgedAttack):
         return not self.evades and (not _is_large(view) if self.meta is None else self.meta)
 
     def routes(self, victim: Victim) -> Iterator[Route]:
-        if retrains := self.retrains(victim.view):
+        if self.retrains(victim.view):
             yield Route("through training", victim, retrains=True)
         yield Route("through the prediction", victim)
         if not self.victim_is_gcn:
             gcn = Victim.of(get_defense("gcn", hidden=64), victim.view, "test", victim.seed + 9)
             aimed = replace(gcn, nodes=victim.nodes, labels=victim.labels)
-            yield Route("transferred from gcn", aimed, retrains)
+            usual = replace(self, meta=self.meta or None)  # a GCN's training is cheap
+            yield Route("transferred from gcn", aimed, usual.retrains(victim.view))
 
     def choose_flips(self, view: View, count: int, seed: int) -> Flips:
         flips = super().choose_flips(view, count, seed)

@@ -255,7 +255,9 @@ class Attack(Settings, ABC):
             shown = dataset if self.picks_by_label else dataset.without_test_labels()
             targets = self.choose_targets(shown, own_seed)
             view = self._view(dataset, device, targets)
-            chosen = choose(view, count, own_seed) if count else no_pairs()
+            too_small = f"A budget of {budget:g} of {self.threat.unit} rounds down to nothing."
+            unspent = Flips(warnings=too_small if budget else "")
+            chosen = choose(view, count, own_seed) if count else unspent
         seconds = time.perf_counter() - started if count else 0.0
         return replace(self._checked(dataset, chosen, count, targets), seconds=seconds)
 

@@ -66,12 +66,10 @@ def flip_table(dataset: Dataset, perturbation: Perturbation) -> pd.DataFrame:
     parts = [(ids[flips[:, 0]], ids[flips[:, 1]], np.where(had, "removed", "added"))]
     if len(features := perturbation.feature_flips) and dataset.features is not None:
         old, new = entries(dataset.features, features), perturbation.feature_values
-        kept = (
-            "feature removed"
-            if new is None
-            else np.where(new, "feature changed", "feature removed")
-        )
-        parts.append((ids[features[:, 0]], features[:, 1], np.where(old, kept, "feature added")))
+        change = np.where(old, "feature removed", "feature added")
+        if new is not None:
+            change = np.where((old * new == 0) & (old + new == 1), change, "feature changed")
+        parts.append((ids[features[:, 0]], features[:, 1], change))
     nodes, classes = perturbation.label_flips.T
     parts.append((ids[nodes], dataset.class_names[classes], np.full(len(nodes), "label changed")))
     columns = (np.concatenate(column, dtype=object) for column in zip(*parts, strict=True))

@@ -141,3 +141,9 @@ def test_a_wrong_list_of_controlled_nodes_is_refused(ids, text, message):
     Path("ours.csv").write_text(text, encoding="utf-8")
     with pytest.raises(elrdgl.InputError, match=message):
         elrdgl.get_attack("random", controlled="ours.csv").controlled_nodes(ids)
+
+
+def test_a_budget_that_buys_nothing_says_so(ring):
+    attack = giving("labels", Flips(labels=[[0, 1]]))
+    assert "rounds down to nothing" in attack.perturb(ring, 0.1).warnings
+    assert attack.perturb(ring, 0).warnings == ""
