@@ -82,11 +82,8 @@ class _Constructors(TorchFunctionMode):
             return function(*args, **kwargs | {"device": CPU}).to(place)
         if function in (torch.Tensor.__getitem__, torch.Tensor.__setitem__):
             index = args[1] if isinstance(args[1], tuple) else (args[1],)
-            if any(isinstance(part, list | np.ndarray) for part in index):
-                listed = (
-                    torch.as_tensor(i) if isinstance(i, list | np.ndarray) else i for i in index
-                )
-                args = args[0], tuple(listed), *args[2:]
+            index = (torch.as_tensor(i) if isinstance(i, list | np.ndarray) else i for i in index)
+            args = args[0], tuple(index), *args[2:]
         result = function(*args, **kwargs)
         if (source := kwargs.get("generator")) and getattr(source, "place", CPU) != result.device:
             raise RuntimeError(f"{function.__name__}: the generator is on another device")

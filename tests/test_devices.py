@@ -49,13 +49,16 @@ def brief_defense(name, epochs=5):
     return brief(elrdgl.get_defense(name), epochs=epochs)
 
 
+def limit_epochs(monkeypatch, most, epochs=EarlyStopping.epochs):
+    """Of the fits that a method makes by itself, too."""
+    monkeypatch.setattr(
+        EarlyStopping, "epochs", lambda self, n, *rest: epochs(self, min(n, most), *rest)
+    )
+
+
 @pytest.fixture
 def brief_fits(monkeypatch):
-    """Shortens the fits that a method makes by itself, too."""
-    epochs = EarlyStopping.epochs
-    monkeypatch.setattr(
-        EarlyStopping, "epochs", lambda self, n, *rest: epochs(self, min(n, 3), *rest)
-    )
+    limit_epochs(monkeypatch, 3)
 
 
 def test_the_simulation_keeps_the_rules_of_a_gpu():
@@ -77,7 +80,8 @@ def test_the_simulation_keeps_the_rules_of_a_gpu():
 
 
 @pytest.mark.parametrize("name", DEFENSES)
-def test_a_defense_fits_saves_and_predicts(small, name, gpu):
+def test_a_defense_fits_saves_and_predicts(small, name, gpu, monkeypatch):
+    limit_epochs(monkeypatch, 5)
     defense = brief_defense(name)
     fitted = defense.fit(small.view(), device=gpu)
     assert fitted.device == gpu
@@ -95,11 +99,10 @@ WAIT_IN_EPOCHS = "adversarial_training", "gpr_gnn_adversarial", "pro_gnn", "pro_
 
 
 @pytest.mark.parametrize("name", [name for name in DEFENSES if name not in WAIT_IN_EPOCHS])
-def test_an_epoch_never_waits(small, name):
-    if "epochs" not in elrdgl.get_defense(name).params:
-        pytest.skip("it has no epochs")
+def test_an_epoch_never_waits(small, name, monkeypatch):
     counts = []
     for epochs in (4, 6):
+        limit_epochs(monkeypatch, epochs)
         with simulated_device() as simulation:
             brief_defense(name, epochs).fit(small, device=DEVICE)
         counts.append(simulation.waits)

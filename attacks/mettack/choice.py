@@ -50,9 +50,8 @@ def best_flip(
     if test:
         kinds, kind_of = degrees.unique(return_inverse=True)
         passes = test.allows(degrees, kinds[:, None], kinds[None, :], 1)
-    size = 32 * max(
-        1, (_PAIRS_AT_ONCE if order.is_cpu else _PAIRS_AT_ONCE_ON_A_GPU) // 32 // len(order)
-    )
+    at_once = _PAIRS_AT_ONCE if order.is_cpu else _PAIRS_AT_ONCE_ON_A_GPU
+    size = 32 * max(1, at_once // 32 // len(order))
     for start in range(0, len(order), size):
         if start and not 2 * bounds[start] > best:
             break

@@ -41,11 +41,8 @@ def _own_share(device: str, addresses: Sequence[str]) -> dict[str, Any]:
 
     worker = get_worker()
     host = urlsplit(worker.address).hostname
-    beside = [
-        each
-        for each in dict.fromkeys([*addresses, worker.address])
-        if urlsplit(each).hostname == host
-    ]
+    everyone = dict.fromkeys([*addresses, worker.address])
+    beside = [each for each in everyone if urlsplit(each).hostname == host]
     if device != "cuda":
         own = worker.memory_manager.memory_limit  # beyond which Dask would end it
         return {"limit": own} if own else {"jobs": len(beside)}
@@ -108,6 +105,10 @@ class ClusterWorkers:
 
     def best_device(self) -> str:
         """CUDA if every worker has it. A cluster without workers is waited for."""
+        if not self._client.nthreads():
+            print(
+                "Waiting for a worker to choose the device; --device skips this.", file=sys.stderr
+            )
         first = self._client.submit(_best_device, pure=False).result()
         return first if {*self._client.run(_best_device).values()} <= {first} else "cpu"
 

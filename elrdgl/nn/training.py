@@ -115,10 +115,8 @@ class EarlyStopping:
                 f"the fit diverged: its loss went from {first:.3g} to {peak:.3g}. "
                 "Lower the learning rate, or scale the features down."
             )
-        named, seconds = (
-            dict(zip(self._weights, weights, strict=True)),
-            time.perf_counter() - self._started,
-        )
+        named = dict(zip(self._weights, weights, strict=True))
+        seconds = time.perf_counter() - self._started
         return Fitted(logits, weights=named, epoch=int(chosen), train_seconds=seconds)
 
 
