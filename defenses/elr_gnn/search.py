@@ -58,8 +58,8 @@ def _alternatives(view: View) -> list[tuple[int, int, dict[str, Any]]]:
     """Each is a rank, the pairs a node that survive pruning at the start, and the rest."""
     classes = view.num_classes
     if view.has_features:
-        sizes = (16, 40), (32, 40), (128, 60), (256, 25)
-        return [(classes, 100, _SLOW), *((rank, pairs, _CITATIONS) for rank, pairs in sizes)]
+        sizes = (classes, 150), (16, 40), (32, 40), (128, 60), (256, 25)
+        return [(rank, pairs, _CITATIONS) for rank, pairs in sizes]
     return [
         (classes, 120, _SLOW),
         (4 * classes, 120, _SLOW),
