@@ -119,6 +119,9 @@ def _product(pattern: Pattern, layout: Layout, values: Tensor, dense: Tensor) ->
     arrays = *pattern.arrays, _array(values), _array(dense), _array(out)
     width, step = dense.shape[1], _WIDEST
     threads = _threads(pattern, width) if width % _LINE == 0 else 1
+    if 0 < width <= step and threads == 1:  # the usual case, where Python's share of the time counts
+        _product_kernel(width, layout, dense.dtype)(*arrays, 0)
+        return out
     while step * threads > width and step > _LINE and threads > 1:
         step //= 2
 
@@ -132,7 +135,7 @@ def _product(pattern: Pattern, layout: Layout, values: Tensor, dense: Tensor) ->
 def product(pattern: Pattern, layout: Layout, values: Tensor, dense: Tensor) -> Tensor:
     width = dense.shape[1]
     spare = -width % min(_LINE, 1 << (width - 1).bit_length())
-    if spare and Layout.TRANSPOSED in layout and len(pattern) > _LONG_ROWS * pattern.shape[0]:
+    if spare and layout is not Layout.PLAIN and len(pattern) > _LONG_ROWS * pattern.shape[0]:
         # Scattering part of a register is slow enough to pay for two copies.
         wide = _product(pattern, layout, values, pad(dense, (0, spare)))
         return wide.narrow_copy(1, 0, width)

@@ -45,17 +45,22 @@ def _cuda_kernels(device: torch.device) -> ModuleType:
     return triton_kernels
 
 
-def _kernels(first: Tensor, *others: Tensor) -> ModuleType:
-    if any(other.dtype != first.dtype for other in others):
-        raise TypeError(f"operands differ in type: {[each.dtype for each in (first, *others)]}")
-    if any(other.is_cpu != first.is_cpu for other in others):
-        raise RuntimeError("operands differ in device; move all to one")
-    if not first.is_cpu:
-        return _cuda_kernels(first.device) if first.is_cuda else torch_kernels
+@cache
+def _cpu_kernels() -> ModuleType:
     # Imported late: a process that only reads stored results never needs Numba.
     from elrdgl.sparse import numba_kernels
 
     return numba_kernels
+
+
+def _kernels(first: Tensor, second: Tensor | None = None) -> ModuleType:
+    if second is not None and second.dtype != first.dtype:
+        raise TypeError(f"operands differ in type: {first.dtype} and {second.dtype}")
+    if second is not None and second.is_cpu != first.is_cpu:
+        raise RuntimeError(f"operands differ in device: {first.device} and {second.device}")
+    if first.is_cpu:
+        return _cpu_kernels()
+    return _cuda_kernels(first.device) if first.is_cuda else torch_kernels
 
 
 class _ValuesGradient(torch.autograd.Function):
