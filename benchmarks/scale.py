@@ -1,7 +1,7 @@
 """Time and peak memory against the size of the graph, on all cores; prints Markdown and plots.
 
-Each method has its defaults. The accuracy is the defense's on the clean graph; for ``prbcd`` at
-5%, a GCN's before and after.
+ELR-GNN has rank 64, and the others their defaults. The accuracy is the defense's on the clean
+graph; for ``prbcd`` at 5%, a GCN's before and after.
 """
 
 import argparse
@@ -25,7 +25,8 @@ def measure(method: str, graph: str) -> dict[str, Any]:
         elapsed = seconds(lambda: made.append(elrdgl.get_attack(method).perturb(dataset, 0.05)))
         fits = map(elrdgl.get_defense("gcn").fit, (dataset, dataset.perturbed(made[0])))
     else:
-        elapsed = seconds(lambda: made.append(elrdgl.get_defense(method).fit(dataset)))
+        defense = elrdgl.get_defense(method, **{"rank": 64} if method == "elr_gnn" else {})
+        elapsed = seconds(lambda: made.append(defense.fit(dataset)))
         fits = made
     scores = (f"{dataset.accuracy(fitted.predictions):.1f}%" for fitted in fits)
     return {"seconds": elapsed, "accuracy": " to ".join(scores)}

@@ -59,12 +59,13 @@ def _loaded(entry: DatasetEntry, data: Path | None) -> Dataset:
     """With all of its labels, if it is yet to be split."""
     source, name = _source(entry), str(entry.name)
     options = {key: value for key, value in entry if key not in (*_SOURCES, "params", "splits")}
+    options["name"] = name
     if isinstance(entry.split, Text):
         options["split"] = entry.split.as_path
     if entry.splits:
         options.update(split=RandomSplit(), inductive=False)
     if not isinstance(source, Dataset):
-        return load(source, data=data, **options | {"name": name})
+        return load(source, data=data, **options)
     handled = {"name", "python", "params", "inductive", "splits", *["split"] * bool(entry.splits)}
     for key in sorted(entry.model_fields_set - handled):
         raise InputError(

@@ -39,11 +39,13 @@ class Contest:
         if ties := [name for name, each in self.leads.items() if each.is_tie]:
             return f"tied with {_few(ties)}"
         untold = [name for name, each in self.leads.items() if not each.is_clear]
-        return f"too few runs against {_few(untold)}" if untold else "clear"
+        if untold and next(iter(self.leads)) not in untold:
+            return f"too few runs of {_few(untold)}"
+        return "too few runs" if untold else "clear"
 
 
 def _few(names: list[str]) -> str:
-    return " and ".join(names) if len(names) < 3 else f"{len(names)} others"
+    return names[0] if len(names) == 1 else f"{len(names)} others"
 
 
 def contest(panel: Panel, budget: float) -> Contest | None:

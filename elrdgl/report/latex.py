@@ -12,8 +12,16 @@ from elrdgl.report.summary import Report
 from elrdgl.report.tables import Entry, Table, tables
 
 # In points: a column and a page of the narrowest usual style, and the room between two cells.
-_COLUMN, _PAGE, _GAP = 215, 450, 6
+_COLUMN, _PAGE, _GAP = 215, 455, 6
 _WIDEST_CELL = 110  # longer text wraps
+_WIDTHS = {
+    ".,:;'il": 2.4,
+    " -fj": 2.85,
+    "()[]Irst": 3.35,
+    "0123456789acegoz": 4.25,
+    "bdhknpquvxyJS": 4.75,
+    "mMW%": 8.0,
+}
 _ROWS_PER_PAGE = 48
 _FLOATS_AT_ONCE = 30  # LaTeX holds 52
 
@@ -81,14 +89,12 @@ def escaped(text: str) -> str:
 
 
 def _width(entry: Entry) -> float:
-    """A little above that of Computer Modern at 8 points, which is wider than Times."""
+    """That of Computer Modern at 8 points, which is wider than Times, or a little more."""
 
     def points(character: str) -> float:
-        if character in " .,:;()[]-'fijlt":
-            return 3.2
-        if character.isdigit() or (character.isascii() and character.islower()):
-            return 7.1 if character in "mw" else 4.4
-        return 7.0 if _character(character)[:3] != "{[}" else 40
+        if _character(character).startswith("{[}U+"):
+            return 40
+        return next((width for group, width in _WIDTHS.items() if character in group), 6.6)
 
     return sum(map(points, entry.text)) * (1.16 if entry.mark == "best" else 1)
 

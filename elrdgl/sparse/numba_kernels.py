@@ -119,7 +119,9 @@ def _product(pattern: Pattern, layout: Layout, values: Tensor, dense: Tensor) ->
     arrays = *pattern.arrays, _array(values), _array(dense), _array(out)
     width, step = dense.shape[1], _WIDEST
     threads = _threads(pattern, width) if width % _LINE == 0 else 1
-    if 0 < width <= step and threads == 1:  # the usual case, where Python's share of the time counts
+    if (
+        0 < width <= step and threads == 1
+    ):  # the usual case, where Python's share of the time counts
         _product_kernel(width, layout, dense.dtype)(*arrays, 0)
         return out
     while step * threads > width and step > _LINE and threads > 1:
