@@ -143,7 +143,8 @@ def test_granted_labels_reach_the_attack_and_none_of_its_fits(small, name, monke
     attack = quick(elrdgl.get_attack, name, knows_labels=True)
     flips = [attack.perturb(graph, 0.05).flips for graph in (small, with_other_test_labels(small))]
     assert not np.array_equal(*flips)
-    assert (torch.cat(seen) == -1).all()
+    assert seen or name == "dice"  # which, given every label, fits nothing
+    assert all((labels == -1).all() for labels in seen)
 
 
 @pytest.mark.parametrize("name", OTHER_THREATS)
