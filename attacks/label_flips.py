@@ -24,8 +24,8 @@ _RARITY = 0.25  # a column is divided by this power of the number of nodes that 
 _TEMPERATURES = 0.5, 0.1  # times the mean size of a clean margin
 _LONGEST_STEP = 0.25
 # Hops, ridge, and whether the search starts with flips from one large class to the next.
-_LIKE_A_GCN = (2, 0.5, False), (2, 0.25, False), (2, 1.0, False), (2, 0.5, True)
-_LIKE_OTHERS = (0, 0.5, False), (6, 0.25, False)
+_FOR_A_GCN = (2, 0.5, False), (2, 0.25, False), (2, 1.0, False), (2, 0.5, True)
+_FOR_OTHERS = (2, 0.5, False), (2, 0.5, True), (0, 0.5, False), (6, 0.25, False)
 
 
 @dataclass(frozen=True)
@@ -67,8 +67,8 @@ class LabelFlips(JudgedAttack, LabelAttack):
     """Gives wrong classes to the training nodes that sway a linear model most (Lingam et al., 2024).
 
     PGD on soft labels makes a proposal for each of a few linear models, and a real fit of the victim
-    chooses among them. With ``validation``, validation nodes that the flips turn wrong
-    then get that wrong class, so that the poisoned model looks the better one.
+    chooses among them. With ``validation``, the validation nodes that the flips turn wrong then get
+    that wrong class, so that the poisoned model looks the better one.
 
     Attributes:
         steps: of gradient ascent, for each linear model.
@@ -77,7 +77,7 @@ class LabelFlips(JudgedAttack, LabelAttack):
     steps: Count = 150
 
     def proposals(self, victim: Victim, count: int) -> list[Proposal]:
-        ways = _LIKE_A_GCN if self.victim_is_gcn else (*_LIKE_A_GCN[::3], *_LIKE_OTHERS)
+        ways = _FOR_A_GCN if self.victim_is_gcn else _FOR_OTHERS
         return [partial(self.through, victim, count, *way) for way in ways]
 
     def through(self, victim: Victim, count: int, hops: int, ridge: float, paired: bool) -> Flips:
@@ -125,9 +125,8 @@ class LabelFlips(JudgedAttack, LabelAttack):
             gains = relative(gradient.flatten(), count).view_as(odds)
             moved = stepped(odds.detach(), gains, step / steps, _LONGEST_STEP)
             moved = moved.masked_fill(~allowed, -torch.inf)
-            best = (
-                torch.zeros_like(moved).scatter(1, *moved.max(1, keepdim=True)[::-1]).clamp(min=0)
-            )
+            top = moved.max(1, keepdim=True)  # a node gets one other class at most
+            best = torch.zeros_like(moved).scatter(1, top.indices, top.values.clamp(min=0))
             odds = (best - budget_shift(best.flatten(), count)).clamp(0, 1)
         return moved
 
