@@ -1,54 +1,50 @@
 title: The leaderboard, with every defense at its defaults
 seeds: [0]
 datasets:
+  - {name: cora published, use: cora}
+  - {name: citeseer published, use: citeseer}
+  - {name: polblogs published, use: polblogs}
   - {name: cora, use: cora, splits: &five [0, 1, 2, 3, 4]}
   - {name: citeseer, use: citeseer, splits: *five}
   - {name: polblogs, use: polblogs, splits: *five}
   - {name: cora unseen, use: cora, splits: *five, inductive: true}
   - {name: citeseer unseen, use: citeseer, splits: *five, inductive: true}
 attacks:
-  # Made against a GCN, for every defense. The slow ones meet one split.
+  # Made against a GCN, and met by every defense.
   mettack:
-    use: mettack
-    budgets: [0, 0.15]
-    datasets: [cora, citeseer, polblogs]
-    splits:
-      GRAND: &one [0]
-      GPR-GNN: *one
-      Soft Median: *one
-      GARNET: *one
-      Pro-GNN (approximate): *one
-      Pro-GNN-fs (approximate): *one
-      Adversarial training: *one
+    use: published_mettack
+    budgets: [0, 0.25]
+    datasets: [cora published, citeseer published, polblogs published]
   # White-box, by an attacker who knows the test labels.
   poisoning:
     use: worst_case
     budgets: &budgets [0, 0.05, 0.15]
     params: {knows_labels: true, effort: 0.5}
     datasets: [cora, citeseer, polblogs]
-    defenses: &ours [edge_free, GCN, ELR+]
+    defenses: [edge_free, GCN, ELR+]
+    splits: {GCN: &one [0]}
   evasion:
     use: worst_case
     budgets: *budgets
     params: {knows_labels: true, effort: 0.5, mode: evasion}
     datasets: &unseen [cora unseen, citeseer unseen]
-    defenses: *ours
+    defenses: [edge_free, GCN, RUNG, ELR+]
+    splits: {RUNG: *one}
   # The rivals cost up to fifty times as much to attack. Less effort can only flatter them.
   brief poisoning:
     use: worst_case
     budgets: [0, 0.15]
     params: {knows_labels: true, effort: 0.15}
     datasets: [cora, citeseer]
-    defenses: &rivals [edge_free, RUNG, Soft Median, GRAND, GPR-GNN, GNNGuard, ELR-GNN]
-    splits: &first
-      {edge_free: *one, RUNG: *one, Soft Median: *one, GRAND: *one, GPR-GNN: *one, GNNGuard: *one, ELR-GNN: *one}
+    defenses: [RUNG, Soft Median, GRAND, GPR-GNN, GNNGuard, ELR-GNN]
+    splits: {RUNG: *one, Soft Median: *one, GRAND: *one, GPR-GNN: *one, GNNGuard: *one, ELR-GNN: *one}
   brief evasion:
     use: worst_case
     budgets: *budgets
     params: {knows_labels: true, effort: 0.15, mode: evasion}
     datasets: *unseen
-    defenses: *rivals
-    splits: *first
+    defenses: [Soft Median, GRAND, GPR-GNN, GNNGuard, ELR-GNN]
+    splits: {Soft Median: *one, GRAND: *one, GPR-GNN: *one, GNNGuard: *one, ELR-GNN: *one}
 defenses:
   edge_free: {use: edge_free}
   MLP: {use: mlp}
