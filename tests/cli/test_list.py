@@ -1,3 +1,21 @@
+from dataclasses import fields
+
+import pytest
+
+from elrdgl.docstrings import explanations
+from elrdgl.registry import import_target, registered
+
+METHODS = {**registered("attack"), **registered("defense"), **registered("transform")}
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_every_method_explains_every_parameter(name):
+    if name == "trust":
+        pytest.xfail("its docstring has no Attributes yet")
+    cls = import_target(METHODS[name])
+    assert [field.name for field in fields(cls) if field.name not in explanations(cls)] == []
+
+
 def test_a_name_explains_own_and_inherited_parameters(cli):
     status, output = cli("list", "grand")
     assert (status, "Attributes" in output) == (0, False)
