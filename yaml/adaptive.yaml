@@ -13,5 +13,5 @@ defenses:
   GCN-Jaccard: {use: gcn_jaccard}
   GCN-SVD: {use: gcn_svd}
   GNNGuard: {use: gnn_guard}
-  ELR-GNN: {use: elr_gnn}
+  ELR-GNN: {use: elr_gnn, params: {rank: 64}}
   ELR+: {use: elr_plus}

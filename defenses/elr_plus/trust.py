@@ -108,7 +108,11 @@ class TrustWeights(Transform):
     """Multiplies each weight by the probability that the edge is genuine.
 
     It reads ``ndata["feat"]`` and ``ndata["train_mask"]`` if they are there, and no labels.
-    Without features it judges by ``communities`` leading eigenvectors.
+
+    Attributes:
+        rank: of the features' embedding.
+        communities: the leading eigenvectors that it judges by if there are no features.
+        seed: of the embedding, and of the random pairs that edges are compared with.
     """
 
     rank: Count = DEFAULT_RANK

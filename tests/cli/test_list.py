@@ -10,8 +10,6 @@ METHODS = {**registered("attack"), **registered("defense"), **registered("transf
 
 @pytest.mark.parametrize("name", METHODS)
 def test_every_method_explains_every_parameter(name):
-    if name == "trust":
-        pytest.xfail("its docstring has no Attributes yet")
     cls = import_target(METHODS[name])
     assert [field.name for field in fields(cls) if field.name not in explanations(cls)] == []
 
