@@ -124,7 +124,7 @@ def labels(options: argparse.Namespace) -> Iterator[list[Any]]:
 
 def fragility(options: argparse.Namespace) -> Iterator[list[Any]]:
     yield ["Graph", "Nodes with flips", "Applied alone", "Changed"]
-    for name in options.only or ("cora", "email", "facebook"):
+    for name in options.only or ("cora", "email", "twitch"):
         dataset = with_labels(real_graph(name, options.samples), 0.5, options.seed)
         yield [name, *flips_hold(Audit(dataset, options.defense, seed=options.seed), 50)]
 
