@@ -38,6 +38,9 @@ def reasons(evidence: Evidence, trust: np.ndarray) -> list[str]:
         ),
         [f"one end has {n} more doubtful edges" * (n >= _BAD_COMPANY) for n in company.tolist()],
     ]
+    # The detector reads more than these facts, and must not seem to doubt an edge for its merits.
+    is_unexplained = doubted & (shared > 0) & (evidence.measures["classes"][:count] > 0.5)
+    clauses.append(np.where(is_unexplained, "yet the links around it form an odd pattern", ""))
     if evidence.embedding is not None:
         clauses.insert(2, by_likeness("features", "similar features", "unrelated features"))
     return ["; ".join(filter(None, row)) for row in zip(*clauses, strict=True)]
