@@ -1,5 +1,5 @@
 title: ELR+ and its ablation
-seeds: [0, 1, 2]
+seeds: [0]
 datasets: [cora, citeseer, polblogs, {name: cora drawn, use: cora, splits: [0, 1]}]
 attacks:
   mettack: {use: published_mettack, budgets: [0, 0.25], datasets: &published [cora, citeseer, polblogs]}
