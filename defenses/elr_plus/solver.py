@@ -34,16 +34,17 @@ class Solver:
     def solve(self) -> tuple[Solution, Tensor]:
         """The solution, and its logits (nodes, classes)."""
         weights, linear = self._linear_teacher()
-        taught = self.model.taught(self.graph, linear, self._mixture(linear))
+        mixture = self._mixture(linear)
+        taught = self.model.taught(self.graph, linear, mixture)
         student, fitted, left_out = self._student(taught)
 
         def choose() -> Tensor:
             if reach := self.model.settings.reach:
                 return taught.new_full((2,), reach)
+            # A network that has won a share shows that this graph needs more than the defaults.
+            val, errors = self.view.val, 1 if mixture[1] else 4
             skill = self._skill * self.view.has_features
-            return choose_reaches(
-                left_out[self.view.val], taught[self.view.val], self._truth, skill
-            )
+            return choose_reaches(left_out[val], taught[val], self._truth, skill, errors)
 
         logits = verdict(left_out, taught, self._choice("reaches", choose)[1])
         scale = self._choice("scale", lambda: likeliest_scale(logits[self.view.val], self._truth))

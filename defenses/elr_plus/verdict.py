@@ -26,15 +26,17 @@ def verdict(student: Tensor, teacher: Tensor, reach: Tensor | float) -> Tensor:
 
 
 @torch.no_grad()
-def choose_reaches(student: Tensor, teacher: Tensor, labels: Tensor, skill: float) -> Tensor:
+def choose_reaches(
+    student: Tensor, teacher: Tensor, labels: Tensor, skill: float, standard_errors: float
+) -> Tensor:
     """Those of new and of known nodes, (2,), from the validation nodes' logits.
 
     A new node's puts as many of the student's right answers at risk as the teacher gains. Both
-    rise until no accuracy is lost beyond doubt. Weak features are nothing to fall back on, so both
+    rise while accuracy gains by ``standard_errors``. Weak features are nothing to fall back on, so both
     also grow as the features' ``skill`` falls.
     """
     options = [verdict(student, teacher, reach) for reach in _REACHES]
-    needed = _REACHES[first_accurate(options, labels, standard_errors=4)]
+    needed = _REACHES[first_accurate(options, labels, standard_errors)]
     known = max(needed, _KNOWN_NODE_REACH * max(1, _GOOD_SKILL / max(skill, 0.1)))
     teachers_mistakes = (teacher.argmax(1) != labels).sum()
     # Below this margin lie the student's mistakes, and as many more as the teacher has fewer.
