@@ -151,6 +151,7 @@ def meta_gradient(dataset, defense, device):
 
 @pytest.mark.parametrize("name", READ_EDGES)
 def test_replays_leave_a_meta_gradient_as_it_is(small, name, gpu, monkeypatch):
+    monkeypatch.setenv("ELRDGL_CUDA_GRAPHS", "1")
     replayed = meta_gradient(small, brief_defense(name), gpu)
     monkeypatch.setattr("elrdgl.core.replay._can_capture", lambda device: False)
     plain = meta_gradient(small, brief_defense(name), "cpu" if gpu == DEVICE else gpu)
@@ -160,6 +161,7 @@ def test_replays_leave_a_meta_gradient_as_it_is(small, name, gpu, monkeypatch):
 @needs_cuda
 @pytest.mark.parametrize("name", DEFENSES)
 def test_replays_leave_a_fit_on_cuda_as_it_is(small, name, monkeypatch):
+    monkeypatch.setenv("ELRDGL_CUDA_GRAPHS", "1")
     replayed = brief_defense(name, 30).fit(small, device="cuda")
     monkeypatch.setattr("elrdgl.core.replay._can_capture", lambda device: False)
     plain = brief_defense(name, 30).fit(small, device="cuda")

@@ -60,7 +60,8 @@ def capture_stream(device: torch.device) -> Iterator[None]:
 
 
 def _can_capture(device: torch.device) -> bool:
-    if device.type != "cuda" or os.environ.get("ELRDGL_CUDA_GRAPHS") == "0":
+    # Asked for, since it has never run on a GPU, and a failed capture cannot be recovered from.
+    if device.type != "cuda" or os.environ.get("ELRDGL_CUDA_GRAPHS") != "1":
         return False
     return torch.cuda.current_stream(device) == _stream(device.index)
 
@@ -138,11 +139,10 @@ class Replay:
             self._inputs = [tensor.detach().clone() for tensor in inputs]
             try:
                 self._replay, self._outputs = _capture(lambda: self.work(*self._inputs))
-            except (
-                RuntimeError
-            ) as error:  # it leaves torch's generator unusable, so there is no retry
+            except RuntimeError as error:
+                # It leaves torch's generator unusable, so there is no retry.
                 raise FitError(
-                    f"CUDA could not capture a graph ({error!s:.300}). Set ELRDGL_CUDA_GRAPHS=0."
+                    f"CUDA could not capture a graph ({error!s:.300}). Unset ELRDGL_CUDA_GRAPHS."
                 ) from error
         else:
             for kept, tensor in zip(self._inputs, inputs, strict=True):
