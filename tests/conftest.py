@@ -48,6 +48,7 @@ def device(request):
 @pytest.fixture
 def cli(monkeypatch, capsys):
     """Runs a command in this process, workers included; gives its status and all its output."""
+    monkeypatch.setattr(machine, "usual_jobs", lambda gpus: 1)  # the same order on any machine
     monkeypatch.setattr(machine, "workers", lambda options: InlineWorkers(options.jobs or 1))
 
     def run(*arguments):

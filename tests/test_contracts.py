@@ -185,7 +185,7 @@ def test_new_nodes_and_features_reach_a_defense_through_itself(small, name):
     fitted = fitted_to(small, name)
 
     def left_by(attack, **params):
-        params |= {"victim": fitted, "mode": "evasion", "knows_labels": True, "steps": 8}
+        params |= {"victim": fitted, "mode": "evasion", "knows_labels": True, "steps": 16}
         made = elrdgl.get_attack(attack, **params).perturb(small, 0.1)
         assert made.warnings == ""
         return small.accuracy(fitted.predict(small.perturbed(made)).argmax(1))

@@ -14,4 +14,3 @@ defenses:
   GCN-SVD: {use: gcn_svd}
   GNNGuard: {use: gnn_guard}
   ELR-GNN: {use: elr_gnn, params: {rank: 64}}
-  ELR+: {use: elr_plus}
