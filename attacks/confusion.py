@@ -67,9 +67,8 @@ def flattering_flips(victim: Victim, budget: Budget) -> Tensor:
     logits, val = victim.copies[0].predict(view).to(view.device), view.val
     count = min(len(val), budget.total // (_FLATTERED_ONE_IN * _FLATTERING_EDGES))
     nodes = val[margins(logits[val], view.labels[val]).topk(count, largest=False).indices]
-    sureness = logits.log_softmax(1).masked_fill(
-        ~torch.tensor(view.seen).to(view.device)[:, None], -torch.inf
-    )
+    unseen = ~torch.tensor(view.seen, device=view.device)
+    sureness = logits.log_softmax(1).masked_fill(unseen[:, None], -torch.inf)
     surest = sureness.topk(min(len(logits), 10 * _FLATTERING_EDGES), dim=0).indices
     drawn = torch.randint(len(surest), (count, _FLATTERING_EDGES), device=view.device)
     partners = surest[drawn, view.labels[nodes, None]]

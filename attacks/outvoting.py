@@ -26,9 +26,8 @@ def outvoting_flips(victim: Victim, budget: Budget) -> Tensor:
     order = costs.masked_fill(~is_open, budget.total + 1).argsort(stable=True)
     order = order[is_open[order] & (costs[order].cumsum(0) <= 2 * budget.total)]
 
-    hubs = (
-        (classes * (2 * votes - votes.sum(1, keepdim=True))).topk(min(_HUBS, len(votes)), 0).indices
-    )
+    support = classes * (2 * votes - votes.sum(1, keepdim=True))  # friends less strangers
+    hubs = support.topk(min(_HUBS, len(votes)), dim=0).indices
     owners = order.repeat_interleave(costs[order])
     turns = torch.arange(len(owners), device=view.device) % len(hubs)
     pairs = torch.stack([nodes[owners], hubs[turns, rivals[owners]]], dim=1)
