@@ -1,5 +1,6 @@
 """A fit in one ``.npz`` file: its results, its weights, and all that a prediction needs."""
 
+import dataclasses
 import json
 from dataclasses import replace
 from pathlib import Path
@@ -105,10 +106,14 @@ def load(path: Path, model: Any, transform: Any) -> Fitted:
 
 
 def _not_given(settings: dict[str, Any], model: Any, transform: Any) -> str:
-    """What of the user's own code a prediction would lack."""
+    """What code a prediction would lack."""
     name, params = settings.get("defense"), settings.get("params", {})
     if name is None:
         return "holds logits alone, with no model."
+    if name in registered("defense") and params.keys() - {
+        field.name for field in dataclasses.fields(defense_class(name))
+    }:
+        return f"was fitted with an earlier form of {name}. To predict, fit it again."
     if name not in registered("defense") and model is None:
         own = params["model"] if name == "model" else name
         return f"was fitted with {own}. Nothing that a file names is imported: give --model {own}."

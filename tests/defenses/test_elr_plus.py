@@ -202,3 +202,13 @@ def test_a_refit_learns_from_more_labels_and_chooses_nothing_anew(small):
     assert not torch.equal(again.model.weights, fitted.model.weights)
     assert_close(again.predict(small), again.logits, atol=1e-4, rtol=1e-4)
     assert_close(fitted.predict(small), fitted.logits, atol=1e-4, rtol=1e-4)
+
+
+def test_a_model_of_an_earlier_form_opens_but_does_not_predict(small, tmp_path):
+    fitted = elrdgl.get_defense("elr_plus").fit(small)
+    earlier = {"defense": "elr_plus", "params": {"allow_reversal": True}}
+    replace(fitted, defense=None, stored_settings=earlier).save(tmp_path / "model.npz")
+    opened = elrdgl.Fitted.load(tmp_path / "model.npz")
+    assert torch.equal(opened.logits, fitted.logits)
+    with pytest.raises(elrdgl.NotApplicableError, match="earlier form of elr_plus"):
+        opened.predict(small)
