@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from attacks.victims import Victim
-from elrdgl.adversary.ascent import certain
+from elrdgl.adversary.ascent import certain, new_edges
 from elrdgl.adversary.budget import Budget
 from elrdgl.adversary.losses import margins
 
@@ -53,9 +53,7 @@ def confusing_flips(victim: Victim, budget: Budget, partners: Literal["leaves", 
             places = torch.arange(len(own), device=view.device)
         others[own] = pool[places % len(pool)]
 
-    pairs = torch.stack([nodes, others], dim=1)
-    is_new = (nodes != others) & (edges.at(pairs) == 0) & (certain(pairs, edges).at(pairs) == 1)
-    return budget.take(pairs[is_new])
+    return budget.take(new_edges(torch.stack([nodes, others], dim=1), edges))
 
 
 def flattering_flips(victim: Victim, budget: Budget) -> Tensor:

@@ -15,7 +15,7 @@ from attacks.victims import Victim
 from elrdgl.adversary.ascent import certain
 from elrdgl.adversary.blocks import random_entries, similar_nodes, weighted_draws
 from elrdgl.adversary.budget import Budget
-from elrdgl.adversary.losses import margins
+from elrdgl.adversary.losses import margins, runners_up
 from elrdgl.progress import track
 from elrdgl.sparse.matrix import inverse_power
 
@@ -61,9 +61,7 @@ class _Evolution:
         """New flips at nodes that are still right, but not by much."""
         victim, count, size = self.victim, self.trials, len(wrong)
         rivals = torch.zeros(size, dtype=torch.int64, device=wrong.device)
-        rivals[victim.nodes] = (
-            logits[victim.nodes].scatter(1, victim.labels[:, None], -torch.inf).argmax(1)
-        )
+        rivals[victim.nodes] = runners_up(logits[victim.nodes], victim.labels)
         exposed = victim.view.mask(victim.nodes) * (wrong + 1e-3).pow(0.3) * (1 - wrong)
         exposed = (exposed + 1e-9) * self.open / (self.degrees + 1)
         first = weighted_draws(exposed, count)

@@ -11,7 +11,7 @@ from attacks.routes import JudgedAttack, Proposal, stepped
 from attacks.surrogates import whole
 from attacks.victims import Victim
 from elrdgl.adversary.blocks import relative
-from elrdgl.adversary.losses import margins
+from elrdgl.adversary.losses import margins, runners_up
 from elrdgl.core.attack import Flips
 from elrdgl.core.node_attacks import LabelAttack
 from elrdgl.core.settings import Count
@@ -94,7 +94,7 @@ class LabelFlips(JudgedAttack, LabelAttack):
 
         poisoned = given.index_copy(0, chosen, one_hot(classes[chosen], view.num_classes).to(given))
         logits, labels = model.rows[view.val] @ (model.solver @ poisoned), view.labels[view.val]
-        rivals = logits.scatter(1, labels[:, None], -torch.inf).argmax(1)
+        rivals = runners_up(logits, labels)
         before = margins(model.rows[view.val] @ (model.solver @ given), labels)
         turned = before.minimum(-margins(logits, labels)).masked_fill(~owned[view.val], -torch.inf)
         chosen = _highest(turned, self.validation_count(count, len(view.train), len(view.val)))

@@ -8,8 +8,9 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from attacks.victims import Victim
-from elrdgl.adversary.ascent import certain
+from elrdgl.adversary.ascent import new_edges
 from elrdgl.adversary.budget import Budget
+from elrdgl.adversary.losses import runners_up
 
 _HUBS = 64
 
@@ -20,7 +21,7 @@ def outvoting_flips(victim: Victim, budget: Budget) -> Tensor:
     logits = victim.predict(victim.no_flips)[0]
     classes = one_hot(logits.argmax(1), view.num_classes).to(logits)
     votes = edges.with_values(torch.ones_like(edges.values)) @ classes
-    rivals = logits[nodes].scatter(1, victim.labels[:, None], -torch.inf).argmax(1)
+    rivals = runners_up(logits[nodes], victim.labels)
     costs = (votes[nodes, victim.labels] - votes[nodes, rivals] + 1).clamp(min=1).long()
     is_open = (classes[nodes, victim.labels] > 0) & (costs <= _HUBS)
     order = costs.masked_fill(~is_open, budget.total + 1).argsort(stable=True)
@@ -31,5 +32,4 @@ def outvoting_flips(victim: Victim, budget: Budget) -> Tensor:
     owners = order.repeat_interleave(costs[order])
     turns = torch.arange(len(owners), device=view.device) % len(hubs)
     pairs = torch.stack([nodes[owners], hubs[turns, rivals[owners]]], dim=1)
-    is_new = (edges.at(pairs) == 0) & (certain(pairs, edges).at(pairs) == 1)
-    return budget.take(pairs[is_new & (pairs[:, 0] != pairs[:, 1])])
+    return budget.take(new_edges(pairs, edges))

@@ -23,6 +23,12 @@ def certain(pairs: Tensor, like: SparseMatrix) -> SparseMatrix:
     return SparseMatrix.symmetric(pairs, like.values.new_ones(len(pairs)), like.shape[0])
 
 
+def new_edges(pairs: Tensor, edges: SparseMatrix) -> Tensor:
+    """Those of ``pairs`` (k, 2) that are no loop, not in ``edges``, and listed only once."""
+    is_single = certain(pairs, edges).at(pairs) == 1
+    return pairs[(pairs[:, 0] != pairs[:, 1]) & (edges.at(pairs) == 0) & is_single]
+
+
 def flip_changes(weights: Tensor) -> Tensor:
     """What a flip adds to each weight: an edge goes, and a new one weighs 1."""
     return torch.where(weights > 0, -weights, 1.0)

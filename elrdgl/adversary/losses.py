@@ -22,6 +22,11 @@ def margins(logits: Tensor, labels: Tensor) -> Tensor:
     return logits.gather(1, labels[:, None])[:, 0] - others.amax(1)
 
 
+def runners_up(logits: Tensor, labels: Tensor) -> Tensor:
+    """The best class other than the given one, (k,), for ``logits`` (k, classes)."""
+    return logits.scatter(1, labels[:, None], -torch.inf).argmax(1)
+
+
 def attack_loss(kind: Loss, logits: Tensor, labels: Tensor, temperature: float = 1.0) -> Tensor:
     """A mean over the rows of ``logits`` (k, classes).
 
