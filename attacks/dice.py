@@ -31,7 +31,7 @@ class DICE(Attack):
     def choose_flips(self, view: View, count: int, seed: int) -> Pairs:
         labels = view.labels.cpu().numpy()
         if (labels == HIDDEN).any():
-            labels = best_guess(view, linear_logits(view, seed)).cpu().numpy()
+            labels = best_guess(view, linear_logits(view, seed, brief=True)).cpu().numpy()
         random = np.random.default_rng(seed)
         quota = Quota(self.allowance(view, count), len(labels), random)
         edges = quota.allowed(view.adjacency.pairs.cpu().numpy())

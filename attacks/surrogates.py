@@ -10,7 +10,7 @@ from elrdgl.core.replay import replayable
 from elrdgl.core.view import HIDDEN, View
 from elrdgl.nn.defense import GradientDefense
 from elrdgl.nn.graph import Graph
-from elrdgl.nn.layers import glorot
+from elrdgl.nn.layers import glorot, linear
 from elrdgl.nn.model import Model
 
 LINEAR_GCN = "linear_gcn"
@@ -30,7 +30,7 @@ class _Linear(Model):
 
     def encode(self, graph: Graph) -> Tensor:
         adjacency = graph.normalised()
-        return adjacency @ (adjacency @ (graph.features @ (self.first @ self.second)))
+        return adjacency @ (adjacency @ (graph.features @ linear(self.first, self.second)))
 
     def decode(self, graph: Graph, code: Tensor) -> Tensor:
         return code
@@ -47,9 +47,10 @@ def whole(view: View) -> View:
     return (replace(view, unseen=None) if view.inductive else view).without_test_labels()
 
 
-def linear_logits(view: View, seed: int) -> Tensor:
-    """Those of a trained linear GCN, (nodes, classes)."""
-    return _LinearGCN(weight_decay=0, patience=30).learn(whole(view), seed).logits
+def linear_logits(view: View, seed: int, brief: bool = False) -> Tensor:
+    """Those of a trained linear GCN, (nodes, classes). A ``brief`` one is about a point worse."""
+    settings = _LinearGCN(weight_decay=0, lr=0.05 if brief else 0.01, patience=3 if brief else 30)
+    return settings.learn(whole(view), seed).logits
 
 
 def linear_weights(view: View, seed: int) -> Tensor:

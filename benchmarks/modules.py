@@ -12,8 +12,8 @@ from torch.nn.functional import cross_entropy, dropout
 from torch_geometric.nn import GAT, GCN, GraphSAGE
 
 import elrdgl
+from benchmarks.peers.pyg_evasion import model_for
 from benchmarks.processes import ask, print_row, seconds
-from benchmarks.pyg_peer import model_for
 from tests.models import SAGE
 
 
@@ -93,7 +93,7 @@ def attacks(dataset: elrdgl.Dataset, peer: str, budgets: list[float]) -> None:
                 torch.save(
                     task | {"budget": attack.count(dataset, budget)}, Path(folder, "task.pt")
                 )
-                theirs = ask(peer, "pyg_peer", name, folder)["seconds"]
+                theirs = ask(peer, "peers.pyg_evasion", name, folder)["seconds"]
                 edges = torch.load(Path(folder, "edges.pt"), weights_only=True)
             made = attack.perturb(dataset, budget)
             logits = module(view.features, edges), victim.predict(dataset.perturbed(made))

@@ -7,6 +7,7 @@ peer's, an attack's time includes training its surrogate.
 import statistics
 import sys
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -22,6 +23,7 @@ ELR_GNN = {
 # The registered name, its parameters, and how many units (fits or epochs) one call makes.
 DEFENSES = {
     "elr_gnn": ("elr_gnn", ELR_GNN, 1000),
+    "gat": ("gat", {"epochs": 200, "patience": None}, 1),
     "gcn_svd": ("gcn_svd", {"rank": 15}, 1),
     "pro_gnn": ("pro_gnn", {"epochs": 5}, 5),
     "pro_gnn_approximate": ("pro_gnn", {"epochs": 40, "nuclear_every": 20}, 40),
@@ -67,8 +69,8 @@ def time_attack(case: str, clean: elrdgl.Dataset) -> float:
 def time_dense_elr_gnn(view: elrdgl.View) -> float:
     settings = elrdgl.get_defense("elr_gnn", **ELR_GNN)
     epochs = dense_elr_gnn.train(settings, view)
-    next(epochs)
-    return seconds(lambda: sum(1 for _ in epochs)) / (settings.epochs - 1)
+    next(islice(epochs, 10, None))  # all take as long, once the memory has been touched
+    return seconds(lambda: list(islice(epochs, 50))) / 50
 
 
 def time_case(case: str, dataset: str) -> float:

@@ -1,31 +1,41 @@
-"""Time each method on one thread, beside DeepRobust or a dense reference, and print Markdown."""
+"""Time each method on one thread, beside the fastest peer that has it, and print Markdown."""
 
 import argparse
 import sys
 from functools import cache
+from typing import NamedTuple
 
 from benchmarks.processes import ask, print_row
 
+D, P, G = "DeepRobust", "PyG", "GreatX"
 BOTH = "cora", "citeseer"
-# Our case: its unit, its datasets, and the peer's case if there is one.
+
+
+class Case(NamedTuple):
+    unit: str
+    peers: tuple[str, ...] = ()
+    datasets: tuple[str, ...] = ("cora",)
+    theirs: str | None = None  # the peers' name for it, if that is another
+
+
+WITHOUT_PEER = "elr_plus", "edge_free", "grand", "rung", "soft_median", "garnet"
 CASES = {
-    "elr_gnn": ("epoch", ("cora",), "dense"),
-    **{
-        name: ("fit", BOTH, name)
-        for name in ("gcn", "gat", "rgcn", "gcn_jaccard", "gcn_svd", "simp_gcn")
-    },
-    "pro_gnn": ("epoch", BOTH, "pro_gnn"),
-    "pro_gnn_approximate": ("epoch", BOTH, "pro_gnn"),
-    **dict.fromkeys(("elr_plus", "elastic_gnn", "gnn_guard"), ("fit", ("cora",), None)),
-    "adversarial_training": ("fit", ("cora",), None),
-    "mettack": ("flip", ("cora", "pubmed"), "mettack"),
-    "mettack_approximate": ("flip", ("cora",), "mettack_approximate"),
-    "nettack": ("target", ("cora",), "nettack"),
-    **{name: ("attack", ("cora",), name) for name in ("random", "dice")},
-    "dice_with_labels": ("attack", ("cora",), "dice"),
-    **{name: ("step", ("cora",), name) for name in ("pgd", "minmax")},
-    "prbcd": ("step", ("cora",), None),
-    "integrated_gradients": ("target", ("cora",), None),
+    "elr_gnn": Case("epoch", ("dense",), (*BOTH, "polblogs")),
+    **dict.fromkeys(("gcn", "gat"), Case("fit", (D, P, G), BOTH)),
+    **dict.fromkeys(("mlp", "appnp"), Case("fit", (P, G), BOTH)),
+    "sage": Case("fit", (P,), BOTH),
+    **dict.fromkeys(("rgcn", "gcn_jaccard", "gcn_svd", "simp_gcn"), Case("fit", (D, G))),
+    **dict.fromkeys(("elastic_gnn", "gnn_guard"), Case("fit", (G,))),
+    **dict.fromkeys(("pro_gnn", "pro_gnn_approximate"), Case("epoch", (D,), theirs="pro_gnn")),
+    **dict.fromkeys((*WITHOUT_PEER, "adversarial_training", "gpr_gnn_adversarial"), Case("fit")),
+    "mettack": Case("flip", (D, G), ("cora", "pubmed")),
+    "mettack_approximate": Case("flip", (D,)),
+    "nettack": Case("target", (D, G)),
+    "integrated_gradients": Case("target", (G,)),
+    "random": Case("attack", (D, G)),
+    **dict.fromkeys(("dice", "dice_with_labels"), Case("attack", (D, G), theirs="dice")),
+    **dict.fromkeys(("pgd", "minmax"), Case("step", (D, G))),
+    "prbcd": Case("step"),
 }
 
 
@@ -39,33 +49,31 @@ def main() -> None:
     parser.add_argument(
         "cases", nargs="*", metavar="CASE", help=f"default: all of {', '.join(CASES)}"
     )
-    parser.add_argument("--peer", metavar="PYTHON", help="an interpreter that has DeepRobust")
+    parser.add_argument("--peer", metavar="PYTHON", help="an interpreter that has all three peers")
     options = parser.parse_args()
     if unknown := set(options.cases) - set(CASES):
         parser.error(f"unknown cases: {', '.join(unknown)}")
 
     @cache
-    def other(case: str | None, dataset: str) -> dict | None:
-        if case == "dense":
+    def other(peer: str, case: str, dataset: str) -> dict | None:
+        if peer == "dense":
             return ask(sys.executable, "ours", "elr_gnn_dense", dataset)
-        # DeepRobust's mettack needs more than 16 GB on PubMed.
-        return (
-            ask(options.peer, "peer", case, dataset)
-            if case and options.peer and dataset in BOTH
-            else None
-        )
+        # Their mettack needs more than 16 GB on PubMed.
+        can_run = options.peer and dataset in BOTH
+        return ask(options.peer, f"peers.{peer.lower()}", case, dataset) if can_run else None
 
-    print_row("method", "graph", "per", "ours", "peer", "faster", "our GB", "peer GB")
+    print_row("method", "graph", "per", "ours", "fastest peer", "faster", "the others", "our GB")
     print_row(*["---"] * 3, *["--:"] * 5)
-    for case in options.cases or CASES:
-        unit, datasets, peer_case = CASES[case]
-        for dataset in datasets:
-            ours, peer = ask(sys.executable, "ours", case, dataset), other(peer_case, dataset)
-            versus = (
-                (duration(peer), f"{peer['seconds'] / ours['seconds']:.1f}x") if peer else ("", "")
-            )
-            memory = f"{ours['gb']:.2f}", f"{peer['gb']:.2f}" if peer else ""
-            print_row(f"`{case}`", dataset, unit, duration(ours), *versus, *memory)
+    for name in options.cases or CASES:
+        case = CASES[name]
+        for dataset in case.datasets:
+            ours = ask(sys.executable, "ours", name, dataset)
+            timed = {p: t for p in case.peers if (t := other(p, case.theirs or name, dataset))}
+            ranked = sorted(timed, key=lambda peer: timed[peer]["seconds"])
+            first, *rest = [f"{peer} {duration(timed[peer])}" for peer in ranked] or [""]
+            ratio = f"{timed[ranked[0]]['seconds'] / ours['seconds']:,.1f}x" if ranked else ""
+            cells = duration(ours), first, ratio, ", ".join(rest), f"{ours['gb']:.2f}"
+            print_row(f"`{name}`", dataset, case.unit, *cells)
 
 
 if __name__ == "__main__":

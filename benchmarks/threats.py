@@ -59,7 +59,7 @@ def compare(name: str, peer: str, efforts: list[float]) -> None:
             "words": round(dataset.features.nnz / dataset.num_nodes),
         }
         torch.save(task, Path(folder, "task.pt"))
-        elapsed = ask(peer, "greatx_peer", name, folder)["seconds"]
+        elapsed = ask(peer, "peers.greatx_threats", name, folder)["seconds"]
         attacked = torch.load(Path(folder, "attacked.pt"), weights_only=True)
     row("GreatX", elapsed, model(*attacked))
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
 from elrdgl.adversary.all_pairs import AllPairs, all_pairs_bytes
 from elrdgl.adversary.ascent import ascend, certain, flip_changes
@@ -15,9 +14,12 @@ from elrdgl.core.settings import Count, Positive, Share
 from elrdgl.core.view import View
 from elrdgl.nn.gcn import GCNDefense
 from elrdgl.nn.graph import Graph
+from elrdgl.nn.layers import cross_entropy
 from elrdgl.nn.model import Pipeline
 from elrdgl.nn.training import Trainer, Update
 from elrdgl.sparse.matrix import Sum
+
+_PAPERS_RATE, _PAPERS_NODES = 200.0, 2500
 
 
 class AdversarialTrainer(Trainer):
@@ -41,9 +43,8 @@ class AdversarialTrainer(Trainer):
     def updates(self, epoch: int) -> Iterator[Update]:
         settings, edges = self.settings, self.given.edges
         budget = Budget(max(1, int(settings.budget * len(self.view.adjacency.pattern))))
-        exact = AllPairs(
-            self.given, self.error, lambda step: settings.attack_lr / (step + 1) ** 0.5, budget
-        )
+        rate = settings.first_step(self.view.num_nodes)
+        exact = AllPairs(self.given, self.error, lambda step: rate / (step + 1) ** 0.5, budget)
         steps, size = settings.attack_steps, settings.block_size
         search = Blocks(self.given, factored(self.error), size, steps) if size else exact
         self.flips = ascend(self.flips, search, exact.stride, budget, steps)
@@ -66,17 +67,23 @@ class AdversarialTraining(GCNDefense):
 
     Attributes:
         budget: the flips that it trains against, as a share of the edges.
-        attack_steps, attack_lr: PGD's steps in each epoch, and the length of the first.
-
-    Attributes:
+        attack_steps: PGD's steps in each epoch.
+        attack_lr: the length of the first; by default the paper's 200, and more above 2,500 nodes.
         block_size: if set, an approximation: a step looks at so many random pairs and not at all of
             them (Geisler et al., 2021). Time and memory are then linear in the graph.
     """
 
     budget: Share = 0.05
     attack_steps: Count = 2
-    attack_lr: Positive = 200.0
+    attack_lr: Positive | None = None
     block_size: Count | None = None
+
+    def first_step(self, nodes: int) -> float:
+        """A mean loss has gradients of order 1 / N, and there are about N pairs for each flip.
+
+        A step that did not grow with both would spread the budget thinly over millions of pairs.
+        """
+        return self.attack_lr or _PAPERS_RATE * max(1, nodes / _PAPERS_NODES) ** 2
 
     def check(self, view: View) -> None:
         needed = BYTES_PER_PAIR * (self.block_size or 0) or all_pairs_bytes(view.num_nodes)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from elrdgl.nn.graph import Graph
-from elrdgl.nn.layers import dropout, glorot
+from elrdgl.nn.layers import dropout, glorot, linear
 from elrdgl.nn.model import Model
 from elrdgl.sparse.matrix import Features, Operator
 
@@ -31,7 +31,7 @@ class Perceptron(Model):
 
     def classify(self, projected: Tensor) -> Tensor:
         """From ``X W1`` (rows, hidden) to the logits (rows, classes)."""
-        return torch.addmm(self.second_bias, self.activate(projected), self.second)
+        return linear(self.activate(projected), self.second) + self.second_bias
 
     def encode(self, graph: Graph) -> Tensor | None:
         return None if self.input_dropout else self.project(graph.features)

@@ -9,7 +9,7 @@ from elrdgl.core.replay import replayable
 from elrdgl.core.settings import BelowOne, Count, NonNegative
 from elrdgl.nn.defense import GradientDefense
 from elrdgl.nn.graph import Graph, normalised_matrix
-from elrdgl.nn.layers import dropout, glorot
+from elrdgl.nn.layers import dropout, glorot, linear
 from elrdgl.nn.model import Model
 
 
@@ -62,7 +62,7 @@ class ElasticModel(Model):
         smooth = graph.memo(
             ElasticPropagation, settings.lambda_1, settings.lambda_2, settings.steps
         )
-        return smooth @ torch.addmm(self.biases[1], hidden, self.weights[1])
+        return smooth @ (linear(hidden, self.weights[1]) + self.biases[1])
 
 
 @dataclass(frozen=True, kw_only=True)

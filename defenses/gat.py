@@ -12,7 +12,7 @@ from elrdgl.core.settings import BelowOne, Count
 from elrdgl.core.view import View
 from elrdgl.nn.defense import GradientDefense
 from elrdgl.nn.graph import Graph
-from elrdgl.nn.layers import dropout, glorot
+from elrdgl.nn.layers import dropout, glorot, linear
 from elrdgl.nn.messages import EdgeList, directed_edges
 from elrdgl.nn.model import Model
 from elrdgl.sparse.matrix import Features
@@ -39,8 +39,13 @@ class Attention(nn.Module):
     def forward(self, graph: Graph, features: Features, rate: float = 0.0) -> Tensor:
         """``rate`` is that of dropout, on the inputs and on the attention."""
         heads, outputs = self.own.shape
-        edges, values = graph.memo(_copies, heads), dropout(features, rate, True) @ self.weight
-        own, other = ((values @ torch.block_diag(*a).T).flatten() for a in (self.own, self.other))
+        edges, values = (
+            graph.memo(_copies, heads),
+            linear(dropout(features, rate, True), self.weight),
+        )
+        own, other = (
+            linear(values, torch.block_diag(*a).T).flatten() for a in (self.own, self.other)
+        )
         scores = leaky_relu(own.gather(0, edges.targets) + other.gather(0, edges.sources), 0.2)
         weights = edges.exponentials(scores)
         totals = edges.propagate(values.new_ones(edges.size, 1), weights)

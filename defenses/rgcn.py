@@ -10,7 +10,7 @@ from elrdgl.core.replay import replayable
 from elrdgl.core.settings import BelowOne, Count, NonNegative
 from elrdgl.nn.defense import GradientDefense
 from elrdgl.nn.graph import Graph
-from elrdgl.nn.layers import dropout, glorot
+from elrdgl.nn.layers import dropout, glorot, linear
 from elrdgl.nn.model import Criterion, Model
 
 _TINY = 1e-8
@@ -39,7 +39,10 @@ class RGCNModel(Model):
         features = dropout(graph.features, *noise)
         first = elu(features @ self.mean_weights[0]), (features @ self.variance_weights[0]).relu_()
         means, variances = (dropout(part, *noise) for part in self._propagate(graph, *first))
-        second = elu(means @ self.mean_weights[1]), (variances @ self.variance_weights[1]).relu_()
+        second = (
+            elu(linear(means, self.mean_weights[1])),
+            linear(variances, self.variance_weights[1]).relu_(),
+        )
         return first, self._propagate(graph, *second)
 
     def decode(self, graph: Graph, code: None) -> Tensor:

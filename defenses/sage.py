@@ -9,7 +9,7 @@ from elrdgl.core.replay import replayable
 from elrdgl.core.settings import BelowOne, Count
 from elrdgl.nn.defense import GradientDefense
 from elrdgl.nn.graph import Graph
-from elrdgl.nn.layers import dropout, glorot
+from elrdgl.nn.layers import dropout, glorot, linear
 from elrdgl.nn.messages import directed_edges
 from elrdgl.nn.model import Model
 from elrdgl.sparse.matrix import Features
@@ -44,7 +44,8 @@ class SAGEModel(Model):
 
     def decode(self, graph: Graph, code: Tensor) -> Tensor:
         states = self.second(graph, dropout(code, self.dropout, self.training))
-        return self.classifier(dropout(states, self.dropout, self.training))
+        states, classifier = dropout(states, self.dropout, self.training), self.classifier
+        return linear(states, classifier.weight.T) + classifier.bias
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,7 +10,7 @@ from elrdgl.core.replay import replayable
 from elrdgl.core.settings import BelowOne, Count, NonNegative
 from elrdgl.nn.defense import GradientDefense
 from elrdgl.nn.graph import Graph, Nodes
-from elrdgl.nn.layers import OperatorGraph, dropout, glorot, graph_conv
+from elrdgl.nn.layers import OperatorGraph, dropout, glorot, graph_conv, linear
 from elrdgl.nn.model import Criterion, Model
 from elrdgl.sparse.matrix import Features, Operator, SparseMatrix, inverse_power
 from elrdgl.sparse.pattern import Pattern
@@ -77,7 +77,7 @@ class _Layer(nn.Module):
         self.gate_bias = nn.Parameter(torch.tensor([settings.gate_bias, 0.0]))
 
     def forward(self, graphs: tuple[Operator, Operator], features: Features) -> Tensor:
-        share, loops = (features @ self.gates + self.gate_bias).T.contiguous()[:, :, None]
+        share, loops = (linear(features, self.gates) + self.gate_bias).T.contiguous()[:, :, None]
         mixture = _Mixture(graphs, share.sigmoid(), self.gamma * loops)
         return self.conv(OperatorGraph(mixture), features)
 

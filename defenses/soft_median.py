@@ -15,6 +15,7 @@ from elrdgl.core.settings import BelowOne, Count, NonNegative, Positive, Share
 from elrdgl.core.view import View
 from elrdgl.nn.defense import GradientDefense
 from elrdgl.nn.graph import Graph
+from elrdgl.nn.layers import linear
 from elrdgl.nn.model import Model
 from elrdgl.sparse.matrix import SparseMatrix
 from elrdgl.sparse.pattern import Pattern
@@ -104,7 +105,7 @@ class SoftMedianModel(Perceptron):
         return self.aggregate(graph, self.project(graph.features))
 
     def decode(self, graph: Graph, code: Tensor) -> Tensor:
-        return self.aggregate(graph, self.activate(code) @ self.second) + self.second_bias
+        return self.aggregate(graph, linear(self.activate(code), self.second)) + self.second_bias
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,12 +1,28 @@
 """Equations 4 to 7: the pruned, normalised low-rank estimate and its distance from the input."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
+import torch
 from torch import Tensor
 
 from defenses.elr_gnn.dense import DenseEdges
 from defenses.elr_gnn.pruning import Pruner
 from elrdgl.sparse.matrix import SparseMatrix, inverse_power
+from elrdgl.sparse.primitives import gram
+
+
+class _SquaredLengths(torch.autograd.Function):
+    """Of the rows of a matrix, or of one vector. Autograd would pass over them three times."""
+
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor) -> Tensor:
+        ctx.save_for_backward(rows)
+        return rows.dot(rows) if rows.ndim == 1 else rows.norm(dim=1, keepdim=True).square_()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        return ctx.saved_tensors[0] * (2 * grad)
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,10 +38,19 @@ class Weights:
     def detach(self) -> "Weights":
         return Weights(self.edges.detach(), self.diagonal.detach())
 
+    def plus(self, loops: float) -> "Weights":
+        return Weights(self.edges, self.diagonal + loops)
+
+    def scaled(self, scale: Tensor) -> "Weights":
+        if isinstance(edges := self.edges, DenseEdges):
+            return Weights(edges.scaled(scale), self.diagonal * scale * scale)
+        values = edges.values * gram(edges.pattern, scale)
+        return Weights(edges.with_values(values), self.diagonal * scale * scale)
+
     def squared_norm(self) -> Tensor:
         if isinstance(edges := self.edges, DenseEdges):
             return edges.squared_norm() + self.diagonal.square().sum()
-        return 2 * edges.values.dot(edges.values) + self.diagonal.square().sum()
+        return 2 * _SquaredLengths.apply(edges.values) + _SquaredLengths.apply(self.diagonal[:, 0])
 
     def to_matrix(self) -> SparseMatrix:
         edges = self.edges.to_matrix() if isinstance(self.edges, DenseEdges) else self.edges
@@ -34,60 +59,63 @@ class Weights:
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """``A_d = prune(factor factor^T)``, and ``weights``: that, or that normalised by ``scale``.
+    """``A_d = prune(factor factor^T)``, and ``weights``: ``diag(scale) (A_d + loops I) diag(scale)``.
 
     Attributes:
         factor: Lambda, (nodes, rank).
+        lengths: the squared length of each of its rows, (nodes, 1).
         straight_through: whether pruned entries have a gradient, as if they had been kept.
-        scale: ``D^-1/2``, (nodes, 1).
+        scale: ``D^-1/2`` or ones, (nodes, 1).
     """
 
     factor: Tensor
+    lengths: Tensor
     epsilon: float
     straight_through: bool
     pruned: Weights
     weights: Weights
     scale: Tensor
+    loops: float = 0.0
 
     @classmethod
     def of(cls, factor: Tensor, pruner: Pruner, straight_through: bool = False) -> "Estimate":
-        diagonal = (factor * factor).sum(1, keepdim=True)
-        pruned = Weights(pruner(factor), _pruned(diagonal, pruner.epsilon, straight_through))
+        lengths = _SquaredLengths.apply(factor)
+        pruned = Weights(pruner(factor), _pruned(lengths, pruner.epsilon, straight_through))
         ones = factor.new_ones(len(factor), 1)
-        return cls(factor, pruner.epsilon, straight_through, pruned, pruned, ones)
+        return cls(factor, lengths, pruner.epsilon, straight_through, pruned, pruned, ones)
 
     def normalised(self, self_loops: bool, degrees: Tensor | None = None) -> "Estimate":
         """``D^-1/2 (A_d + I) D^-1/2``; D is ``degrees`` (nodes, 1) or A_d's own, plus the loops."""
         loops = float(self_loops)
         scale = inverse_power((self @ self.scale if degrees is None else degrees) + loops)
-        edges, diagonal = self.pruned.edges, self.pruned.diagonal + loops
-        return replace(self, weights=Weights(edges.scaled(scale), diagonal * scale**2), scale=scale)
+        return replace(
+            self, weights=self.pruned.plus(loops).scaled(scale), scale=scale, loops=loops
+        )
 
     def __matmul__(self, dense: Tensor) -> Tensor:
         if not self.straight_through:
             return self.weights @ dense
-        # The pruned entries add nothing to the product, but do add to its gradient.
-        scale = self.scale.detach()
-        scaled = scale * dense.detach()
-        lost = scale * (self.factor @ (self.factor.T @ scaled) - self.pruned @ scaled)
-        return self.weights @ dense + (lost - lost.detach())
+        # The gradient is that of the whole of factor factor^T, so none need pass the kept entries.
+        scaled, fixed = self.scale * dense, self.factor.detach()
+        change = self.factor - fixed
+        nothing = torch.cat([change, fixed], 1) @ (torch.cat([fixed, change], 1).T @ scaled)
+        return self.scale * (self.pruned.detach().plus(self.loops) @ scaled + nothing)
 
     def weights_on(self, edges: SparseMatrix) -> Tensor:
-        """A_d at the stored entries of ``edges``, (edges,)."""
-        return _pruned(edges.dots(self.factor, self.factor), self.epsilon, self.straight_through)
+        """A_d at the stored entries of loop-free ``edges``, (edges,)."""
+        return _pruned(gram(edges.pattern, self.factor), self.epsilon, self.straight_through)
 
     def squared_distance(self, adjacency: SparseMatrix) -> Tensor:
         """``||A - B||^2 = ||A||^2 - 2 <A, B> + ||B||^2`` for this B and a loop-free A."""
-        on_edges = self.weights_on(adjacency) * adjacency.dots(self.scale, self.scale)
+        on_edges = self.weights_on(adjacency) * gram(adjacency.pattern, self.scale)
         # Each stored entry stands for two.
-        return (
-            2 * adjacency.values.dot(adjacency.values - 2 * on_edges) + self.weights.squared_norm()
-        )
+        inner = adjacency.values.dot(adjacency.values.sub(on_edges, alpha=2))
+        return self.weights.squared_norm().add(inner, alpha=2)
 
     def to_matrix(self) -> SparseMatrix:
         return self.weights.to_matrix()
 
 
 def _pruned(values: Tensor, epsilon: float, straight_through: bool) -> Tensor:
-    lost = values * (values < epsilon)
-    return values - (lost.detach() if straight_through else lost)
+    kept = torch.where(values < epsilon, 0, values)
+    return kept.detach() + (values - values.detach()) if straight_through else kept

@@ -17,10 +17,10 @@ from defenses.elr_gnn.dense import DenseEdges, DenseGram
 from elrdgl.errors import FitError
 from elrdgl.sparse.matrix import SparseMatrix
 from elrdgl.sparse.pattern import Layout, Pattern
-from elrdgl.sparse.primitives import compact, sampled, scan
+from elrdgl.sparse.primitives import compact, gram, scan
 
 # How many pairs a scan covers in the time that one candidate takes to check.
-_CANDIDATE_COST = 6
+_CANDIDATE_COST = 4
 # A relative margin on the radii, above the rounding error of a float32 dot product.
 _ROUNDING = 1e-5
 _DENSE_UP_TO = 6000  # nodes
@@ -29,20 +29,6 @@ _DENSE_UP_TO = 6000  # nodes
 def edge_limit(max_edges: int | None, nodes: int) -> int:
     """By default 30 million pairs, or 120 for each node of a larger graph, which keeps 40 to 90."""
     return max_edges or max(30_000_000, 120 * nodes)
-
-
-class _Gram(torch.autograd.Function):
-    """Gives the values that pruning has already computed their gradient in the factor."""
-
-    @staticmethod
-    def forward(ctx: Any, factor: Tensor, kept: SparseMatrix) -> Tensor:
-        ctx.kept = kept
-        ctx.save_for_backward(factor)
-        return kept.values.view(-1)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-        return ctx.kept.with_values(grad) @ ctx.saved_tensors[0], None
 
 
 @dataclass
@@ -80,7 +66,7 @@ class Pruner:
             return DenseEdges(DenseGram.apply(factor, self.epsilon))
         rows, limit = factor.detach(), edge_limit(self.max_edges, len(factor))
         if candidates := self._current_candidates(rows, limit):
-            dots = sampled(candidates.pattern, Layout.PLAIN, rows, rows)
+            dots = gram(candidates.pattern, rows)
             found: Any = compact(candidates.pattern, dots, self.epsilon)
             candidates.wasted += _CANDIDATE_COST * (len(dots) - len(found[0]))
         else:
@@ -89,7 +75,7 @@ class Pruner:
             raise FitError(self._too_dense(rows, limit))
         kept = SparseMatrix(found[0], found[1], Layout.SYMMETRIC)
         self._previous, self._kept = rows, len(kept.pattern)
-        return kept.with_values(_Gram.apply(factor, kept))
+        return kept.with_values(gram(kept.pattern, factor, kept.values))
 
     def _current_candidates(self, rows: Tensor, limit: int) -> _Candidates | None:
         """Candidates that hold for ``rows``, or None where a plain scan is cheaper."""

@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, cast
 
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
 from defenses.elr_gnn.pruning import edge_limit
 from defenses.elr_gnn.transform import (
@@ -23,6 +22,7 @@ from elrdgl.core.hashing import seeded
 from elrdgl.core.view import View
 from elrdgl.errors import FitError
 from elrdgl.nn.graph import Graph
+from elrdgl.nn.layers import cross_entropy
 from elrdgl.sparse.differentiable_svd import Eigenspace
 from elrdgl.sparse.spectral import resolve_rank
 

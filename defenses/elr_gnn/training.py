@@ -34,7 +34,7 @@ class Objective:
             compared = normalised if self.compares_normalised else pruned
             terms.append((self.lambda_sim, compared.squared_distance(graph.matrix)))
         if self.lambda_fr:
-            terms.append((self.lambda_fr, factor.flatten().dot(factor.flatten())))
+            terms.append((self.lambda_fr, pruned.lengths.sum()))
         norms = (weight * (norm if self.squared_norms else norm.sqrt()) for weight, norm in terms)
         return normalised, sum(norms)
 

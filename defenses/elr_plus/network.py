@@ -10,7 +10,7 @@ from elrdgl.core.replay import replayable
 from elrdgl.core.settings import Count
 from elrdgl.nn.defense import GradientDefense
 from elrdgl.nn.graph import Graph
-from elrdgl.nn.layers import dropout, glorot
+from elrdgl.nn.layers import dropout, glorot, linear
 from elrdgl.nn.model import Model
 
 _HIDDEN, _DROPOUT = 64, 0.5
@@ -40,7 +40,8 @@ class NetworkModel(Model):
         return _layer(graph, graph.features @ self.first, self.first_bias).relu_()
 
     def decode(self, graph: Graph, code: Tensor) -> Tensor:
-        return _layer(graph, dropout(code, _DROPOUT, self.training) @ self.second, self.second_bias)
+        projected = linear(dropout(code, _DROPOUT, self.training), self.second)
+        return _layer(graph, projected, self.second_bias)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,7 +8,7 @@ from elrdgl.core.replay import replayable
 from elrdgl.core.settings import BelowOne, Count
 from elrdgl.nn.defense import GradientDefense
 from elrdgl.nn.graph import Graph
-from elrdgl.nn.layers import OperatorGraph, dropout, graph_conv
+from elrdgl.nn.layers import OperatorGraph, Tall, dropout, graph_conv
 from elrdgl.nn.model import Model
 from elrdgl.sparse.matrix import Features, Operator
 
@@ -37,7 +37,11 @@ class GCNModel(Model):
         return self.embed(self.operator(graph), graph.features, self.training)
 
     def classify(self, adjacency: Operator, hidden: Tensor) -> Tensor:
-        return self.second(OperatorGraph(adjacency), dropout(hidden, self.dropout, self.training))
+        hidden, (inputs, outputs) = (
+            dropout(hidden, self.dropout, self.training),
+            self.second.weight.shape,
+        )
+        return self.second(OperatorGraph(adjacency), Tall(hidden) if inputs > outputs else hidden)
 
     def encode(self, graph: Graph) -> Tensor | None:
         return None if self.input_dropout else self.noisy_hidden(graph, None)

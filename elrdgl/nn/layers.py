@@ -1,6 +1,7 @@
 """``dgl.nn.GraphConv`` over any operator and device, and a fast dropout."""
 
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 from elrdgl.sparse.matrix import Features, Operator, SparseMatrix, dense
 
 Values = TypeVar("Values", bound=Features)
+_FEW_COLUMNS = 16
 
 
 class OperatorGraph:
@@ -30,6 +32,31 @@ class OperatorGraph:
 
     def update_all(self, message: Any, reduce: Any) -> None:
         self.dstdata[reduce.out_field] = self.adjacency @ dense(self.srcdata[message.in_field])
+
+
+def linear(rows: Features, weights: Tensor) -> Tensor:
+    """``rows @ weights``. For few columns, such as the classes, MKL is far faster on the transposes."""
+    if weights.shape[1] >= _FEW_COLUMNS or not (isinstance(rows, Tensor) and rows.is_cpu):
+        return rows @ weights
+    return (weights.T.contiguous() @ rows.T).T.contiguous()
+
+
+def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
+    """Torch's mean for ``logits`` (nodes, classes). Its softmax along a short last axis is slow."""
+    return nn.functional.nll_loss(logits.T.log_softmax(0).T, labels)
+
+
+@dataclass(frozen=True)
+class Tall:
+    """``rows`` (nodes, inputs) for a ``GraphConv`` of fewer outputs, which multiplies them first."""
+
+    rows: Tensor
+
+    @classmethod
+    def __torch_function__(
+        cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        return linear(args[0].rows, args[1]) if function is torch.matmul else NotImplemented
 
 
 def glorot(rows: int, columns: int, device: torch.device | None = None) -> nn.Parameter:

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
 from elrdgl.core.fitted import Fitted
 from elrdgl.core.replay import Replay, Work, is_replayable, replayable
@@ -15,6 +14,7 @@ from elrdgl.core.settings import Count, NonNegative, Positive, Settings
 from elrdgl.core.view import View
 from elrdgl.errors import FitError
 from elrdgl.nn.graph import Graph
+from elrdgl.nn.layers import cross_entropy
 from elrdgl.nn.model import Pipeline
 from elrdgl.nn.optim import Adam, Optimiser
 from elrdgl.progress import track

@@ -1,10 +1,10 @@
 """The primitives for the CPU. ``torch_kernels`` has the same functions and defines them."""
 
+import itertools
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from itertools import pairwise
 from typing import Any
 
 import numba
@@ -47,16 +47,18 @@ def _array(tensor: Tensor) -> np.ndarray:
 
 
 @cache
-def _product_kernel(width: int, layout: Layout, dtype: torch.dtype) -> Kernel:
+def _product_kernel(width: int, is_whole: bool, layout: Layout, dtype: torch.dtype) -> Kernel:
+    """For ``width`` columns. If they are the whole row, a shift finds each address."""
     gathers, scatters = Layout.PLAIN in layout, Layout.TRANSPOSED in layout
 
-    def product(offsets: Any, columns: Any, values: Any, dense: Any, out: Any, first: int) -> None:
-        stride = dense.shape[1]
-        for row in range(len(offsets) - 1):
+    def product(pattern: Any, values: Any, dense: Any, out: Any, first: int, rows: Any) -> None:
+        (offsets, columns), zero = pattern, splat(out.dtype.type(0), width)
+        stride, first = (width, 0) if is_whole else (dense.shape[1], first)
+        for row in range(rows[0], rows[1]):
             here = row * stride + first
             if gathers:
                 # Two sums take turns, so that no addition waits for the one before it.
-                even, odd = load(out, here, width), splat(out.dtype.type(0), width)
+                even, odd = load(out, here, width) if scatters else zero, zero
             if scatters:
                 own = load(dense, here, width)
             for entry in range(uint64(offsets[row]), uint64(offsets[row + 1])):
@@ -69,15 +71,16 @@ def _product_kernel(width: int, layout: Layout, dtype: torch.dtype) -> Kernel:
             if gathers:  # overwrites what a diagonal entry scattered, so that it counts once
                 store(out, here, even + odd)
 
-    return compiled(product, width, layout.name, dtype.itemsize)
+    return compiled(product, width, is_whole, layout.name, dtype.itemsize)
 
 
 @cache
-def _sampled_kernel(width: int, layout: Layout, dtype: torch.dtype) -> Kernel:
+def _sampled_kernel(width: int, is_whole: bool, layout: Layout, dtype: torch.dtype) -> Kernel:
     plain, mirrored = Layout.PLAIN in layout, Layout.TRANSPOSED in layout
 
     def sampled(pattern: Any, left: Any, right: Any, out: Any, first: int, rows: Any) -> None:
-        (offsets, columns), stride = pattern, left.shape[1]
+        offsets, columns = pattern
+        stride, first = (width, 0) if is_whole else (left.shape[1], first)
         for row in range(rows[0], rows[1]):
             here = row * stride + first
             if plain:
@@ -92,9 +95,35 @@ def _sampled_kernel(width: int, layout: Layout, dtype: torch.dtype) -> Kernel:
                         terms += own_right * load(left, there, width)
                 else:
                     terms = own_right * load(left, there, width)
-                out[entry] += total(terms)
+                out[entry] = out[entry] + total(terms) if first else total(terms)
 
-    return compiled(sampled, width, layout.name, dtype.itemsize)
+    return compiled(sampled, width, is_whole, layout.name, dtype.itemsize)
+
+
+def _resize(source: Any, target: Any) -> None:
+    shared = min(source.shape[1], target.shape[1])
+    for row in range(len(source)):
+        for column in range(target.shape[1]):
+            target[row, column] = source[row, column] if column < shared else 0
+
+
+_resize_kernel = compiled(_resize)
+
+
+def _resized(dense: Tensor, width: int) -> Tensor:
+    """Its first ``width`` columns, or zeros past its own. Torch is slow to copy short rows."""
+    if width == dense.shape[1]:
+        return dense
+    out = dense.new_empty(dense.shape[0], width)
+    _resize_kernel(_array(dense), out.numpy())
+    return out
+
+
+def _aligned(pattern: Pattern, width: int) -> int:
+    """The width to work at. With long rows, whole registers and cache lines pay for two copies."""
+    if width <= 1 or len(pattern) <= _LONG_ROWS * pattern.shape[0]:
+        return width
+    return width + -width % min(_LINE, 1 << (width - 1).bit_length())
 
 
 @cache
@@ -105,61 +134,66 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
 
 def _threads(pattern: Pattern, width: int) -> int:
     """As many as torch has, if there is enough work. Their number changes no bit of a result."""
-    return max(1, min(torch.get_num_threads(), len(pattern) * width // _WORK_PER_THREAD))
+    return max(
+        1, min(torch.get_num_threads(), len(pattern) * max(width, _LINE) // _WORK_PER_THREAD)
+    )
 
 
-def _each(work: Callable[[Any], None], parts: Iterable[Any], threads: int) -> None:
+def _each(work: Callable[..., None], parts: Iterable[Any], threads: int) -> None:
     spread = map if threads == 1 else _pool(torch.get_num_threads(), os.getpid()).map
-    list(spread(work, parts))
+    list(spread(lambda part: work(*part), parts))
 
 
-def _product(pattern: Pattern, layout: Layout, values: Tensor, dense: Tensor) -> Tensor:
-    """Threads share the columns, since any row may add to any other."""
-    out = dense.new_zeros(pattern.shape_in(layout)[0], dense.shape[1])
-    arrays = *pattern.arrays, _array(values), _array(dense), _array(out)
-    width, step = dense.shape[1], _WIDEST
-    threads = _threads(pattern, width) if width % _LINE == 0 else 1
-    if (
-        0 < width <= step and threads == 1
-    ):  # the usual case, where Python's share of the time counts
-        _product_kernel(width, layout, dense.dtype)(*arrays, 0)
-        return out
-    while step * threads > width and step > _LINE and threads > 1:
-        step //= 2
-
-    def block(first: int) -> None:
-        _product_kernel(min(step, width - first), layout, dense.dtype)(*arrays, first)
-
-    _each(block, range(0, width, step), threads)
-    return out
+def _row_shares(pattern: Pattern, threads: int) -> Iterable[tuple[int, int]]:
+    """The first row of each thread and the one past its last, for equally many entries."""
+    cuts = (len(pattern) * part // threads for part in range(1, threads))
+    return itertools.pairwise(
+        [0, *(int(pattern.arrays[0].searchsorted(cut)) for cut in cuts), pattern.shape[0]]
+    )
 
 
 def product(pattern: Pattern, layout: Layout, values: Tensor, dense: Tensor) -> Tensor:
-    width = dense.shape[1]
-    spare = -width % min(_LINE, 1 << (width - 1).bit_length())
-    if spare and layout is not Layout.PLAIN and len(pattern) > _LONG_ROWS * pattern.shape[0]:
-        # Scattering part of a register is slow enough to pay for two copies.
-        wide = _product(pattern, layout, values, pad(dense, (0, spare)))
-        return wide.narrow_copy(1, 0, width)
-    return _product(pattern, layout, values, dense)
+    """Threads share the rows, or the columns if any row may add to any other."""
+    given, only_gathers = dense.shape[1], layout is Layout.PLAIN
+    dense = _resized(dense, width := _aligned(pattern, given))
+    out = (dense.new_empty if only_gathers else dense.new_zeros)(pattern.shape_in(layout)[0], width)
+    arrays = pattern.arrays, _array(values), _array(dense), out.numpy()
+    step, every_row = _WIDEST, (0, pattern.shape[0])
+    threads = _threads(pattern, width) if only_gathers or width % _LINE == 0 else 1
+
+    def part(first: int, rows: tuple[int, int]) -> None:
+        lanes = min(step, width - first)
+        _product_kernel(lanes, lanes == width, layout, dense.dtype)(*arrays, first, rows)
+
+    if (
+        0 < width <= step and threads == 1
+    ):  # the usual case, where Python's share of the time counts
+        part(0, every_row)
+    elif only_gathers:
+        shares = _row_shares(pattern, threads)
+        _each(part, itertools.product(range(0, width, step), shares), threads)
+    else:
+        while step * threads > width and step > _LINE and threads > 1:
+            step //= 2
+        _each(part, ((first, every_row) for first in range(0, width, step)), threads)
+    return _resized(out, given)
 
 
 def sampled(pattern: Pattern, layout: Layout, left: Tensor, right: Tensor) -> Tensor:
     """Threads share the rows."""
-    out = left.new_zeros(len(pattern))
-    offsets, width = pattern.arrays[0], left.shape[1]
-    arrays = pattern.arrays, *map(_array, (left, right, out))
-    threads = _threads(pattern, max(width, _LINE))
-    inner = (
-        int(offsets.searchsorted(len(pattern) * part // threads)) for part in range(1, threads)
-    )
+    width, is_gram = _aligned(pattern, left.shape[1]), left is right
+    left = _resized(left, width)
+    right, out = left if is_gram else _resized(right, width), left.new_empty(len(pattern))
+    arrays = pattern.arrays, _array(left), _array(right), out.numpy()
 
-    def part(rows: tuple[int, int]) -> None:
+    def part(*rows: int) -> None:
         for first in range(0, width, _WIDEST):
-            _sampled_kernel(min(_WIDEST, width - first), layout, left.dtype)(*arrays, first, rows)
+            lanes = min(_WIDEST, width - first)
+            _sampled_kernel(lanes, lanes == width, layout, left.dtype)(*arrays, first, rows)
 
-    _each(part, pairwise([0, *inner, pattern.shape[0]]), threads)
-    return out
+    threads = _threads(pattern, width)
+    _each(part, _row_shares(pattern, threads), threads)
+    return out if width else out.zero_()
 
 
 @cache

@@ -1,7 +1,7 @@
 """Where a sparse matrix has entries."""
 
 from dataclasses import dataclass, replace
-from enum import Flag
+from enum import IntFlag
 from functools import cached_property
 from typing import Self
 
@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 
-class Layout(Flag):
+class Layout(IntFlag):
     """Where a value stored at (i, j) acts: there, at (j, i), or at both (once if i = j)."""
 
     PLAIN = 1
@@ -19,7 +19,14 @@ class Layout(Flag):
 
     @property
     def flipped(self) -> "Layout":
-        return self if self is Layout.SYMMETRIC else ~self
+        return _FLIPPED[self]
+
+
+_FLIPPED = {
+    Layout.PLAIN: Layout.TRANSPOSED,
+    Layout.TRANSPOSED: Layout.PLAIN,
+    Layout.SYMMETRIC: Layout.SYMMETRIC,
+}
 
 
 def pair_keys(pairs: Tensor, size: int) -> Tensor:

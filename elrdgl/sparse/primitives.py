@@ -104,16 +104,20 @@ class _Product(torch.autograd.Function):
         )
 
 
+def _sample(pattern: Pattern, layout: Layout, left: Tensor, right: Tensor) -> Tensor:
+    rows, columns = pattern.shape_in(layout)
+    if left.shape != (rows, right.shape[1]) or right.shape != (columns, left.shape[1]):
+        shapes = f"{tuple(left.shape)} and {tuple(right.shape)}"
+        raise ValueError(f"{shapes} are not factors of a {rows} x {columns} matrix")
+    return _kernels(left, right).sampled(pattern, layout, left, right)
+
+
 class _Sampled(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, pattern: Pattern, layout: Layout, left: Tensor, right: Tensor) -> Any:
-        rows, columns = pattern.shape_in(layout)
-        if left.shape != (rows, right.shape[1]) or right.shape != (columns, left.shape[1]):
-            shapes = f"{tuple(left.shape)} and {tuple(right.shape)}"
-            raise ValueError(f"{shapes} are not factors of a {rows} x {columns} matrix")
         ctx.where = pattern, layout
         ctx.save_for_backward(left, right)
-        return _kernels(left, right).sampled(pattern, layout, left, right)
+        return _sample(pattern, layout, left, right)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:
@@ -124,6 +128,18 @@ class _Sampled(torch.autograd.Function):
             product(pattern, layout, grad, right) if ctx.needs_input_grad[2] else None,
             product(pattern, layout.flipped, grad, left) if ctx.needs_input_grad[3] else None,
         )
+
+
+class _Gram(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, pattern: Pattern, rows: Tensor, known: Tensor | None) -> Tensor:
+        ctx.pattern = pattern
+        ctx.save_for_backward(rows)
+        return _sample(pattern, Layout.PLAIN, rows, rows) if known is None else known.view(-1)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        return None, product(ctx.pattern, Layout.SYMMETRIC, grad, *ctx.saved_tensors), None
 
 
 def product(
@@ -151,7 +167,17 @@ def product(
 
 def sampled(pattern: Pattern, layout: Layout, left: Tensor, right: Tensor) -> Tensor:
     """For each stored entry, the sum of ``left @ right.T`` over the places where it acts, (nnz,)."""
-    return _Sampled.apply(pattern, layout, left, right)
+    compute = _Sampled.apply if torch.is_grad_enabled() else _sample
+    return compute(pattern, layout, left, right)
+
+
+def gram(pattern: Pattern, rows: Tensor, known: Tensor | None = None) -> Tensor:
+    """``rows @ rows.T`` at the entries of a pattern with none on its diagonal, (nnz,).
+
+    Its gradient takes one product, where that of ``sampled`` takes two. Values that are ``known``
+    already only gain it.
+    """
+    return _Gram.apply(pattern, rows, known)
 
 
 def scan(

@@ -1,4 +1,4 @@
-"""One attack by PyG: ``python -m benchmarks.pyg_peer NAME FOLDER``. It does not import elrdgl.
+"""One attack by PyG: ``python -m benchmarks.peers.pyg_evasion NAME FOLDER``. It does not import elrdgl.
 
 The folder has the graph, the budget and the model's weights; the attacked edges are left there.
 """

@@ -1,27 +1,19 @@
-"""One attack by GreatX 0.0.1b0: ``python -m benchmarks.greatx_peer NAME FOLDER``, without elrdgl.
+"""One attack by GreatX 0.0.1b0: ``python -m benchmarks.peers.greatx_threats NAME FOLDER``, without elrdgl.
 
 The folder has the graph, the budget and a GCN's weights; the attacked graph is left there.
 """
 
-import importlib.util
 import sys
 from pathlib import Path
 from time import process_time
-from unittest.mock import MagicMock
 
 import torch
+from greatx.attack.injection import AdvInjection
+from greatx.attack.untargeted import FGAttack
 from torch_geometric.data import Data
 from torch_geometric.nn import GCN
 
 from benchmarks.processes import answer
-
-# GreatX imports these compiled packages, though nothing timed here calls them.
-for absent in ("torch_sparse", "torch_scatter"):
-    if not importlib.util.find_spec(absent):
-        sys.modules[absent] = MagicMock()
-
-from greatx.attack.injection import AdvInjection  # noqa: E402
-from greatx.attack.untargeted import FGAttack  # noqa: E402
 
 
 class FixedEdges(torch.nn.Module):

@@ -1,37 +1,19 @@
-"""One timing of DeepRobust 0.2.11: ``python -m benchmarks.peer CASE DATASET``.
+"""One timing of DeepRobust 0.2.11: ``python -m benchmarks.peers.deeprobust CASE DATASET``.
 
-It runs in an environment of its own, without elrdgl, and reads ``$ELRDGL_DATA``. Imports, loading
-and the training of surrogates are not timed. Slow loops run for a few steps and are scaled.
+The training of surrogates is not timed. Slow loops run for a few steps and are scaled.
 """
 
-import contextlib
-import importlib.util
-import json
-import os
 import sys
-import tempfile
-import warnings
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from types import SimpleNamespace
-from unittest.mock import MagicMock, patch
+from unittest.mock import patch
 
 import numpy as np
-import scipy.sparse as sp
-import torch
-import torch_geometric  # noqa: F401  (before the stand-ins below, which it must not find)
+from deeprobust.graph import data, defense, global_attack, targeted_attack, utils
 
-from benchmarks.processes import answer, seconds
-
-# DeepRobust imports these compiled packages, though nothing timed here calls them.
-for absent in ("torch_sparse", "torch_scatter"):
-    if not importlib.util.find_spec(absent):
-        sys.modules[absent] = MagicMock()
-
-from deeprobust.graph import data, defense, global_attack, targeted_attack, utils  # noqa: E402
-
-FOLDER = Path(os.environ["ELRDGL_DATA"]).absolute()
+from benchmarks.peers.common import EPOCHS, load, main, per_target
+from benchmarks.processes import seconds
 
 
 def first_steps(cls: type, count: int):
@@ -42,11 +24,11 @@ def first_steps(cls: type, count: int):
 
 
 def time_defense(case: str, graph, sizes: dict) -> float:
-    graph.adj = sp.load_npz(FOLDER / f"{graph.name}_meta_adj_0.25.npz")
     labels, splits = graph.labels, (graph.idx_train, graph.idx_val)
     if case == "gat":
         graph.root = str(Path.cwd())
-        return seconds(lambda: defense.GAT(nhid=8, heads=8, **sizes).fit(data.Dpr2Pyg(graph)))
+        model, inputs = defense.GAT(nhid=8, heads=8, **sizes), data.Dpr2Pyg(graph)
+        return seconds(lambda: model.fit(inputs, train_iters=EPOCHS // 5)) * 5
     if case == "pro_gnn":
         options = SimpleNamespace(
             **{"alpha": 5e-4, "beta": 1.5, "gamma": 1, "lambda_": 1e-3, "phi": 0, "epochs": 2},
@@ -86,14 +68,11 @@ def time_attack(case: str, graph, sizes: dict) -> float:
     adjacency, features, labels = utils.preprocess(graph.adj, graph.features, graph.labels)
 
     if case == "nettack":
-        listed = json.loads((FOLDER / f"{graph.name}_nettacked_nodes.json").read_text())
-        targets = listed["attacked_test_nodes"][:6]
 
         def strike(target: int) -> None:
             targeted_attack.Nettack(model, nnodes=nodes).attack(*sparse, target, 5, verbose=False)
 
-        times = [seconds(partial(strike, target)) for target in targets]
-        return float(np.mean(times[1:]))  # the first compiles its kernels
+        return per_target(graph, strike)
     if case in ("pgd", "minmax"):
         attack = {"pgd": global_attack.PGDAttack, "minmax": global_attack.MinMax}[case](
             model, nodes
@@ -111,23 +90,11 @@ def time_attack(case: str, graph, sizes: dict) -> float:
 
 
 def time_case(case: str, dataset: str) -> float:
-    if not (FOLDER / f"{dataset}.npz").exists():  # DeepRobust would download it, unchecked
-        raise SystemExit(f"{FOLDER} lacks {dataset}.npz")
-    graph = data.Dataset(str(FOLDER), dataset, setting="prognn")
-    sizes = {
-        "nfeat": graph.features.shape[1],
-        "nclass": int(graph.labels.max()) + 1,
-        "device": "cpu",
-    }
-    torch.optim.Adam([torch.zeros(1, requires_grad=True)]).step()  # imports on first use
-    torch.manual_seed(0)
-    np.random.seed(0)
     is_defense = case.startswith(("gcn", "gat", "rgcn", "simp", "pro"))
-    return (time_defense if is_defense else time_attack)(case, graph, sizes)
+    graph = load(dataset, poisoned=is_defense)
+    sizes = {"nfeat": graph.features.shape[1], "nclass": int(graph.labels.max()) + 1}
+    return (time_defense if is_defense else time_attack)(case, graph, sizes | {"device": "cpu"})
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore")
-    # Some of its models write caches into the working folder.
-    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        answer(seconds=time_case(*sys.argv[1:]))
+    main(time_case)

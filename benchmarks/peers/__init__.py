@@ -1,0 +1,1 @@
+"""Other libraries' timings. They run in an environment of their own, without elrdgl."""
