@@ -46,11 +46,11 @@ class Attention(nn.Module):
         own, other = (
             linear(values, torch.block_diag(*a).T).flatten() for a in (self.own, self.other)
         )
-        scores = leaky_relu(own.gather(0, edges.targets) + other.gather(0, edges.sources), 0.2)
-        weights = edges.exponentials(scores)
+        scores = own.index_select(0, edges.targets) + other.index_select(0, edges.sources)
+        weights = edges.exponentials(leaky_relu(scores, 0.2))
         totals = edges.propagate(values.new_ones(edges.size, 1), weights)
-        mixed = edges.propagate(values.view(-1, outputs), dropout(weights, rate, True)) / totals
-        return mixed.view(-1, heads * outputs) + self.bias
+        sums = edges.propagate(values.view(-1, outputs), dropout(weights, rate, True))
+        return (sums * totals.reciprocal()).view(-1, heads * outputs) + self.bias
 
 
 @replayable

@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor, nn
 
 from elrdgl.core.replay import replayable
 from elrdgl.core.settings import BelowOne, Count
 from elrdgl.nn.defense import GradientDefense
 from elrdgl.nn.graph import Graph
-from elrdgl.nn.layers import dropout, glorot, linear
+from elrdgl.nn.layers import dropout, glorot, linear, squared_lengths
 from elrdgl.nn.messages import directed_edges
 from elrdgl.nn.model import Model
 from elrdgl.sparse.matrix import Features
@@ -25,10 +24,9 @@ class MeanLayer(nn.Module):
         self.own, self.other = glorot(inputs, outputs), glorot(inputs, outputs)
 
     def forward(self, graph: Graph, features: Features) -> Tensor:
-        edges = graph.memo(directed_edges, False)[0]
-        sums = edges.propagate(features @ self.other)
-        states = torch.addcmul(features @ self.own, sums, edges.mean_scale(sums)).relu_()
-        return states * (torch.linalg.vecdot(states, states) + _TINY).rsqrt()[:, None]
+        means = graph.memo(directed_edges, False)[0].means @ (features @ self.other)
+        states = means.add_(features @ self.own).relu_()
+        return states * (squared_lengths(states) + _TINY).rsqrt()
 
 
 @replayable

@@ -5,6 +5,7 @@ Its models have our sizes. The training of surrogates is not timed.
 
 from functools import partial
 
+import scipy.sparse as sp
 import torch
 from greatx import defense
 from greatx.attack import targeted, untargeted
@@ -28,6 +29,7 @@ MODELS = {
 # Today's PyG asks for a `forward`, which these replace by `__call__`.
 for kind in (defense.JaccardPurification, defense.SVDPurification):
     kind.__abstractmethods__ = frozenset()
+sp.csr_matrix.A = property(sp.csr_matrix.toarray)  # which SciPy has dropped
 FILTERS = {"gcn_jaccard": defense.JaccardPurification(0.01), "gcn_svd": defense.SVDPurification(15)}
 
 
@@ -53,7 +55,9 @@ def time_attack(case: str, dataset: str) -> float:
         return seconds(lambda: attack.reset().attack(*arguments, disable=True, **options))
 
     if case == "random":
-        return timed(untargeted.RandomAttack(data), edges, threshold=1)
+        return timed(
+            untargeted.RandomAttack(data), edges, threshold=0.999
+        )  # all but a few are additions
     if case == "dice":
         return timed(untargeted.DICEAttack(data), edges // 4)
     linear = {"acts": [None], "bias": False} if "ttack" in case else {}
@@ -64,8 +68,8 @@ def time_attack(case: str, dataset: str) -> float:
     if case in ("pgd", "minmax"):
         kind = untargeted.PGDAttack if case == "pgd" else untargeted.MinmaxAttack
         attack = kind(data).setup_surrogate(model, data.train)
-        steps = partial(timed, attack, edges // 20, sample_epochs=1)
-        return (steps(epochs=7) - steps(epochs=1)) / 6  # the final rounding is not a step
+        attack.bernoulli_sample = lambda odds, *_, **__: odds.round()  # the rounding is not a step
+        return timed(attack, edges // 20, epochs=4) / 4
     attack = (targeted.Nettack if case == "nettack" else targeted.IGAttack)(data)
     attack.setup_surrogate(model)
     return per_target(graph, partial(timed, attack, num_budgets=5), 5 if case == "nettack" else 1)

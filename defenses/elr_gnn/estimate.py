@@ -1,28 +1,15 @@
 """Equations 4 to 7: the pruned, normalised low-rank estimate and its distance from the input."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from defenses.elr_gnn.dense import DenseEdges
 from defenses.elr_gnn.pruning import Pruner
+from elrdgl.nn.layers import squared_lengths
 from elrdgl.sparse.matrix import SparseMatrix, inverse_power
 from elrdgl.sparse.primitives import gram
-
-
-class _SquaredLengths(torch.autograd.Function):
-    """Of the rows of a matrix, or of one vector. Autograd would pass over them three times."""
-
-    @staticmethod
-    def forward(ctx: Any, rows: Tensor) -> Tensor:
-        ctx.save_for_backward(rows)
-        return rows.dot(rows) if rows.ndim == 1 else rows.norm(dim=1, keepdim=True).square_()
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Tensor:
-        return ctx.saved_tensors[0] * (2 * grad)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +37,7 @@ class Weights:
     def squared_norm(self) -> Tensor:
         if isinstance(edges := self.edges, DenseEdges):
             return edges.squared_norm() + self.diagonal.square().sum()
-        return 2 * _SquaredLengths.apply(edges.values) + _SquaredLengths.apply(self.diagonal[:, 0])
+        return 2 * squared_lengths(edges.values) + squared_lengths(self.diagonal[:, 0])
 
     def to_matrix(self) -> SparseMatrix:
         edges = self.edges.to_matrix() if isinstance(self.edges, DenseEdges) else self.edges
@@ -79,7 +66,7 @@ class Estimate:
 
     @classmethod
     def of(cls, factor: Tensor, pruner: Pruner, straight_through: bool = False) -> "Estimate":
-        lengths = _SquaredLengths.apply(factor)
+        lengths = squared_lengths(factor)
         pruned = Weights(pruner(factor), _pruned(lengths, pruner.epsilon, straight_through))
         ones = factor.new_ones(len(factor), 1)
         return cls(factor, lengths, pruner.epsilon, straight_through, pruned, pruned, ones)

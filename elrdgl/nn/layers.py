@@ -46,6 +46,22 @@ def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
     return nn.functional.nll_loss(logits.T.log_softmax(0).T, labels)
 
 
+class _SquaredLengths(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor) -> Tensor:
+        ctx.save_for_backward(rows)
+        return rows.dot(rows) if rows.ndim == 1 else rows.norm(dim=1, keepdim=True).square_()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        return ctx.saved_tensors[0] * (2 * grad)
+
+
+def squared_lengths(rows: Tensor) -> Tensor:
+    """Of a vector, or of each row of a matrix as (rows, 1), in one pass each way."""
+    return _SquaredLengths.apply(rows)
+
+
 @dataclass(frozen=True)
 class Tall:
     """``rows`` (nodes, inputs) for a ``GraphConv`` of fewer outputs, which multiplies them first."""

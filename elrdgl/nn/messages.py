@@ -123,6 +123,14 @@ class EdgeList:
         zeros = messages.new_zeros(self.size, *messages.shape[1:])
         return zeros.scatter_reduce(0, places, messages, "amax", include_self=False)
 
+    @cached_property
+    @torch.enable_grad()
+    def means(self) -> SparseMatrix:
+        """(nodes, nodes): its product is each node's mean over its sources."""
+        matrix = self._adjacency
+        scale = self.mean_scale(matrix.values).index_select(0, matrix.pattern.rows)
+        return matrix.with_values(matrix.values * scale)
+
     def max(self, messages: Tensor) -> Tensor:
         """(edges, ...) to (nodes, ...), by target; 0 for a node without edges.
 
@@ -145,7 +153,11 @@ class EdgeList:
         take all of it, and an attack would learn to use edges that hardly exist.
         """
         if self.presence is None:
-            return (scores - self._largest(scores.detach()).index_select(0, self.targets)).exp_()
+            (pattern, order), fixed = self._pattern(1), scores.detach()
+            fixed = fixed if order is None else fixed.index_select(0, order)
+            # Five times as fast as ``_largest``, but without its second derivative.
+            peaks = torch.segment_reduce(fixed, "max", offsets=pattern.offsets, unsafe=True)
+            return (scores - peaks.index_select(0, self.targets)).exp_()
         degrees = _column(self.in_degrees, scores).clamp(min=1e-6)
         usual = (self.sum(scores) / degrees + degrees.log()).index_select(0, self.targets)
         below = (usual - scores).clamp(-_LARGEST_EXPONENT, _LARGEST_EXPONENT)
