@@ -39,6 +39,7 @@ class ELRGNN(GCNDefense):
         lambda_sim, lambda_fr: the weights of the distance from the input, and of Lambda's norm.
         structure_lr: the learning rate of U_d.
         max_edges: fail if more pairs than this survive pruning; by default 30 million, or 120 a node.
+        stop_at_edges: if set, training ends once more pairs than this survive.
         landmarks: if set, an approximation: a pair is kept only if one of its nodes has one of
             so many longest rows of Lambda. Time and memory are then linear in the nodes.
         use_sim, use_fr, prune: false is an ablation, without that term or without pruning.
@@ -60,6 +61,7 @@ class ELRGNN(GCNDefense):
     input_dropout: BelowOne = 0.5
     epochs: Count = 1000
     max_edges: Count | None = None
+    stop_at_edges: Count | None = None
     landmarks: Count | None = None
 
     # The five ablations of Table III.
@@ -117,9 +119,7 @@ class ELRGNN(GCNDefense):
         )
 
     def build_trainer(self, pipeline: Pipeline, view: View) -> Trainer:
-        trainer = Joint if self.update == "joint" else Alternation
-        structure = self.objective, self.structure_lr or 0.0, self.init == "random"
-        return trainer(self, pipeline, view, *structure)
+        return (Joint if self.update == "joint" else Alternation)(self, pipeline, view)
 
     def retrainer(self, view: View, fitted: Fitted) -> Trainer:
         if self.rank is not None:

@@ -47,8 +47,7 @@ class Pruner:
 
     def __init__(self, epsilon: float, max_edges: int | None, landmarks: int | None = None) -> None:
         self.epsilon, self.max_edges, self.landmarks = epsilon, max_edges, landmarks
-        self.scans = 0
-        self._scan_cost = self._kept = 0
+        self.scans = self.kept = self._scan_cost = 0
         self._horizon = 8.0  # a radius is this many steps at the row's current speed
         self._previous: Tensor | None = None
         self._candidates: _Candidates | None = None
@@ -74,7 +73,7 @@ class Pruner:
         if found is None:
             raise FitError(self._too_dense(rows, limit))
         kept = SparseMatrix(found[0], found[1], Layout.SYMMETRIC)
-        self._previous, self._kept = rows, len(kept.pattern)
+        self._previous, self.kept = rows, len(kept.pattern)
         return kept.with_values(gram(kept.pattern, factor, kept.values))
 
     def _current_candidates(self, rows: Tensor, limit: int) -> _Candidates | None:
@@ -90,7 +89,7 @@ class Pruner:
             self._horizon *= 1.5 if old.wasted < self._scan_cost else 1 / 1.5
             self._horizon = min(max(self._horizon, 2), 1000)
             self._candidates = None
-        scans_are_cheap = self.landmarks or self._kept * _CANDIDATE_COST > 0.7 * self._scan_cost
+        scans_are_cheap = self.landmarks or self.kept * _CANDIDATE_COST > 0.7 * self._scan_cost
         if self._previous is None or scans_are_cheap:
             return None
         speeds = (rows - self._previous).norm(dim=1)
@@ -98,7 +97,7 @@ class Pruner:
         reach = radii + _ROUNDING * norms
         left = torch.column_stack([rows, reach, norms])
         right = torch.column_stack([rows, norms + reach, reach])
-        affordable = min(self._scan_cost // _CANDIDATE_COST, 2 * limit)
+        affordable = min(self._scan_cost // _CANDIDATE_COST, max(limit // 2, 3 * self.kept))
         if found := self._scan(left, right, norms + reach, affordable):
             self._candidates = _Candidates(found[0], rows, radii)
         else:

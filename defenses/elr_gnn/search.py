@@ -4,9 +4,13 @@ Five alternatives train for a twentieth of the epochs, and the best one or two t
 for a quarter. Those skip the first round, which is too short for what learning the graph gains. With
 the fit itself that makes at most twice its epochs. Early epochs cost the most, so to stay within three
 times its time, that fit stops after a quarter with no better one. One SVD serves every rank.
+
+On a large graph the best epoch comes early, so the rounds and the patience shrink. So does the rate of
+U_d, whose rows are shorter there, and the estimate's size is capped.
 """
 
 from dataclasses import dataclass, replace
+from itertools import starmap
 from typing import TYPE_CHECKING, Any, cast
 
 from torch import Tensor
@@ -30,9 +34,11 @@ if TYPE_CHECKING:
     from defenses.elr_gnn.defense import ELRGNN
 
 _HEAT, _FINAL = 20, 4  # the epochs over these are a round's
-_MOST_PAIRS_PER_NODE = 400  # a candidate that grows denser would take too long
+_LARGE_ABOVE = 20_000  # nodes
+_SHORTEST_HEAT, _SHORTEST_FINAL = 12, 30
+_MOST_PAIRS, _MOST_PAIRS_PER_NODE = 30_000_000, 400  # a denser estimate would take too long
 _MOST_ENTRIES = 5_000_000  # of U_d, for a rank above the default
-_SAMPLED_PAIRS = 2**23
+_SAMPLED_PAIRS, _FEWEST_SAMPLED_ROWS = 2**23, 100
 
 
 def _rates(lr: float, sim: float, fr: float, *, self_loops: bool) -> dict[str, Any]:
@@ -52,6 +58,10 @@ _WITHOUT_FEATURES = {"rank": 17, "epsilon": 0.067} | _rates(1e-4, 0.15, 1.9, sel
 def defaults(view: View) -> dict[str, Any]:
     """The one setting of best mean validation accuracy over the graphs of Table I."""
     return _WITH_FEATURES if view.has_features else _WITHOUT_FEATURES
+
+
+def _shrinkage(nodes: int) -> float:
+    return min(1, _LARGE_ABOVE / nodes)
 
 
 def _alternatives(view: View) -> list[tuple[int, int, dict[str, Any]]]:
@@ -80,43 +90,43 @@ class _FromSVD(LowRankEstimate):
 
 def _epsilon(factor: Tensor, pairs_per_node: float) -> float:
     """The threshold on ``factor @ factor.T`` that keeps about so many pairs, or a tenth of all."""
-    size = len(factor)
-    dots = factor[:: max(1, size**2 // _SAMPLED_PAIRS)] @ factor.T
-    kept = max(1, round(len(dots) * min(2 * pairs_per_node, size / 5)))
+    size, lengths = len(factor), factor.norm(dim=1)
+    sample = slice(None, None, max(1, min(size**2 // _SAMPLED_PAIRS, size // _FEWEST_SAMPLED_ROWS)))
+    # A pair counts for its shorter row. Else a sample would be all a hub's, or miss half the pairs.
+    dots = (factor[sample] @ factor.T).masked_fill_(lengths <= lengths[sample, None], 0)
+    kept = max(1, round(len(dots) * min(pairs_per_node, size / 10)))
     return max(float(f"{float(dots.flatten().topk(kept).values[-1]):.2g}"), 1e-6)
 
 
 def _candidates(given: "ELRGNN", view: View) -> tuple[list["ELRGNN"], Eigenspace]:
     """The defaults first. Each keeps what the user has set."""
     size = view.num_nodes
+    most_pairs, shrinkage = (given.stop_at_edges or 0) / size / 2, _shrinkage(size)
+    first = given.with_defaults(view)
     alternatives = [
-        (
-            resolve_rank(None, rank, size),
-            min(pairs, edge_limit(given.max_edges, size) / size / 2),
-            rest,
-        )
+        (resolve_rank(None, rank, size), min(pairs, most_pairs), rest)
         for rank, pairs, rest in _alternatives(view)
         if rank <= min(256, max(DEFAULT_RANK, _MOST_ENTRIES // size))
     ]
-    first = given.with_defaults(view)
     highest = max([first.rank or 1, *(rank for rank, _, _ in alternatives)])
     space = Eigenspace.of(view.model_graph.matrix, highest)
     factor = space.root()
-    others = (
-        given.filled({"rank": rank, "epsilon": _epsilon(factor[:, :rank], pairs)} | rest)
-        for rank, pairs, rest in alternatives
-    )
-    return list(dict.fromkeys([first, *others])), space
+
+    def candidate(rank: int, pairs: float, rest: dict[str, Any]) -> "ELRGNN":
+        epsilon = max(rest.get("epsilon", 0), _epsilon(factor[:, :rank], pairs))
+        slower = float(f"{shrinkage * rest['structure_lr']:.2g}")
+        return given.filled(rest | {"rank": rank, "epsilon": epsilon, "structure_lr": slower})
+
+    if shrinkage < 1:
+        first = candidate(first.rank or 1, most_pairs, defaults(view))
+    return list(dict.fromkeys([first, *starmap(candidate, alternatives)])), space
 
 
 def _merit(
-    candidate: "ELRGNN", share: int, view: View, space: Eigenspace, seed: int
+    candidate: "ELRGNN", epochs: int, view: View, space: Eigenspace, seed: int
 ) -> tuple[float, float] | None:
     """Validation accuracy and the negated loss, as for an epoch. None if the fit fails."""
-    limit = min(
-        edge_limit(candidate.max_edges, view.num_nodes), _MOST_PAIRS_PER_NODE * view.num_nodes
-    )
-    short = replace(candidate, epochs=candidate.epochs // share, max_edges=limit)
+    short = replace(candidate, epochs=epochs)
     try:
         with seeded(seed, view.device):
             pipeline = short.untrained(view)
@@ -132,14 +142,24 @@ def search(given: "ELRGNN", view: View, seed: int) -> "ELRGNN":
     """``given``, which has no rank, with the settings that validate best on ``view``."""
     if given.epochs < _HEAT:
         return given.with_defaults(view)
-    (first, *others), space = _candidates(given.filled({"patience": given.epochs // _FINAL}), view)
+    heat, final = (
+        min(whole, max(shortest, round(whole * _shrinkage(view.num_nodes))))
+        for whole, shortest in (
+            (given.epochs // _HEAT, _SHORTEST_HEAT),
+            (given.epochs // _FINAL, _SHORTEST_FINAL),
+        )
+    )
+    limit = edge_limit(given.max_edges, view.num_nodes) // 2  # room for a last step, and an attack
+    most = max(1, min(limit, _MOST_PAIRS, _MOST_PAIRS_PER_NODE * view.num_nodes))
+    bounded = given.filled({"patience": final, "stop_at_edges": most})
+    (first, *others), space = _candidates(bounded, view)
 
-    def ranked(candidates: list["ELRGNN"], share: int) -> list["ELRGNN"]:
-        merits = {c: merit for c in candidates if (merit := _merit(c, share, view, space, seed))}
+    def ranked(candidates: list["ELRGNN"], epochs: int) -> list["ELRGNN"]:
+        merits = {c: merit for c in candidates if (merit := _merit(c, epochs, view, space, seed))}
         return sorted(merits, key=merits.__getitem__, reverse=True)
 
-    best = ranked(others, _HEAT)[:2]
+    best = ranked(others, heat)[:2]
     if any((each.rank or 0) > DEFAULT_RANK for each in best):  # it costs as much as two
         del best[1:]
     # If all fail, a fit with the defaults says why.
-    return next(iter(ranked([first, *best], _FINAL)), first)
+    return next(iter(ranked([first, *best], final)), first)

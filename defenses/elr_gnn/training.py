@@ -1,8 +1,9 @@
 """Equations 8 to 11: the estimate and a GCN, learned together."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from torch import Tensor, nn
 
@@ -12,8 +13,11 @@ from elrdgl.core.view import View
 from elrdgl.nn.graph import Graph
 from elrdgl.nn.model import Pipeline
 from elrdgl.nn.optim import Momentum
-from elrdgl.nn.training import Trainer, Training, Update
+from elrdgl.nn.training import Trainer, Update
 from elrdgl.sparse.matrix import Operator
+
+if TYPE_CHECKING:
+    from defenses.elr_gnn.defense import ELRGNN
 
 Penalised = tuple[Estimate, Tensor | float]
 
@@ -40,25 +44,28 @@ class Objective:
 
 
 class _EstimateTrainer(Trainer):
-    def __init__(
-        self,
-        settings: Training,
-        pipeline: Pipeline,
-        view: View,
-        objective: Objective,
-        structure_lr: float,
-        random_start: bool,
-    ) -> None:
+    settings: "ELRGNN"
+
+    def __init__(self, settings: "ELRGNN", pipeline: Pipeline, view: View) -> None:
         super().__init__(settings, pipeline, view)
-        self.transform = cast(LearnedEstimate, pipeline.transform)
-        self.objective, self.structure_lr, self.random_start = objective, structure_lr, random_start
+        self.transform, self.objective = (
+            cast(LearnedEstimate, pipeline.transform),
+            settings.objective,
+        )
 
     def start(self, graph: Graph) -> list[tuple[Tensor, Tensor]]:
         first, vectors = self.transform.start(graph), self.transform.vectors
-        if self.random_start:
+        if is_random := self.settings.init == "random":
             nn.init.xavier_normal_(vectors)
-        self.sgd = Momentum([vectors.requires_grad_()], self.structure_lr)
-        return [] if self.random_start else [(vectors, first)]
+        self.sgd = Momentum([vectors.requires_grad_()], self.settings.structure_lr or 0.0)
+        return [] if is_random else [(vectors, first)]
+
+    def is_spent(self) -> bool:
+        return self.transform.pruner.kept > (self.settings.stop_at_edges or math.inf)
+
+    def changing_state(self) -> dict[str, Tensor]:
+        weights = self.model.state_dict(prefix="model.")
+        return weights | {"transform.vectors": self.transform.vectors.detach()}
 
     def is_steady(self, graph: Graph) -> bool:
         return self.transform.pruner.is_dense(graph.nodes.size, graph.nodes.device)

@@ -12,6 +12,7 @@ from elrdgl.nn.defense import GradientDefense
 from elrdgl.nn.graph import Graph
 from elrdgl.nn.layers import dropout, glorot, linear
 from elrdgl.nn.model import Model
+from elrdgl.sparse.matrix import Features
 
 _HIDDEN, _DROPOUT = 64, 0.5
 
@@ -21,9 +22,9 @@ def _weights(inputs: int, outputs: int) -> nn.Parameter:
     return nn.Parameter(pad(glorot(inputs, outputs).detach(), (outputs, 0)))
 
 
-def _layer(graph: Graph, projected: Tensor, bias: Tensor) -> Tensor:
-    own, near = projected.chunk(2, 1)
-    return own + graph.normalised() @ near + bias
+def _layer(graph: Graph, states: Features, weights: Tensor, bias: Tensor) -> Tensor:
+    own, near = weights.chunk(2, 1)
+    return (graph.normalised() @ linear(states, near)).add_(linear(states, own)).add_(bias)
 
 
 @replayable
@@ -37,11 +38,10 @@ class NetworkModel(Model):
         self.second_bias = nn.Parameter(torch.zeros(num_classes))
 
     def encode(self, graph: Graph) -> Tensor:
-        return _layer(graph, graph.features @ self.first, self.first_bias).relu_()
+        return _layer(graph, graph.features, self.first, self.first_bias).relu_()
 
     def decode(self, graph: Graph, code: Tensor) -> Tensor:
-        projected = linear(dropout(code, _DROPOUT, self.training), self.second)
-        return _layer(graph, projected, self.second_bias)
+        return _layer(graph, dropout(code, _DROPOUT, self.training), self.second, self.second_bias)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -179,6 +179,14 @@ class Trainer:
         left, self._shared = self._shared, None
         return left[1] if left and left[0] is graph else otherwise()
 
+    def changing_state(self) -> dict[str, Tensor]:
+        """What is copied at each best epoch."""
+        return self.pipeline.state_dict()
+
+    def is_spent(self) -> bool:
+        """Whether to end after this epoch, whatever the patience."""
+        return False
+
     def is_steady(self, graph: Graph) -> bool:
         """Whether every epoch after the first launches the same kernels on the same tensors."""
         transformed = self.pipeline.transformed
@@ -200,7 +208,7 @@ class Trainer:
 
         ``apply`` makes an update of some epoch, in place of the update itself.
         """
-        stopping = EarlyStopping(self.view, self.pipeline.state_dict())
+        stopping = EarlyStopping(self.view, self.changing_state())
 
         def judge(loss: Tensor) -> Sequence[Tensor]:
             stopping.observe(self.evaluate(graph), loss)
@@ -215,6 +223,8 @@ class Trainer:
                 repeat([apply(update, epoch) for update in self.updates(epoch)][-1])
             else:
                 repeat()
+            if self.is_spent():
+                break
         best = stopping.best()
-        self.pipeline.load_state_dict(best.weights)
+        self.pipeline.load_state_dict(best.weights, strict=False)
         return best

@@ -26,6 +26,7 @@ _WORK_PER_THREAD = 2**26
 _PANEL = 64 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 16
 
 Kernel = Callable[..., Any]
+Found = tuple[np.ndarray, ...]  # offsets, columns and values
 
 # glibc hands freed memory back to the system, to be faulted in again on the next step, until it
 # has once freed a block this large (M_MMAP_THRESHOLD in mallopt(3)). The block is never touched.
@@ -132,16 +133,14 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads)
 
 
-def _threads(pattern: Pattern, width: int) -> int:
+def _threads(entries: int, width: int) -> int:
     """As many as torch has, if there is enough work. Their number changes no bit of a result."""
-    return max(
-        1, min(torch.get_num_threads(), len(pattern) * max(width, _LINE) // _WORK_PER_THREAD)
-    )
+    return max(1, min(torch.get_num_threads(), entries * max(width, _LINE) // _WORK_PER_THREAD))
 
 
-def _each(work: Callable[..., None], parts: Iterable[Any], threads: int) -> None:
+def _each(work: Callable[..., Any], parts: Iterable[Any], threads: int) -> list[Any]:
     spread = map if threads == 1 else _pool(torch.get_num_threads(), os.getpid()).map
-    list(spread(lambda part: work(*part), parts))
+    return list(spread(lambda part: work(*part), parts))
 
 
 def _row_shares(pattern: Pattern, threads: int) -> Iterable[tuple[int, int]]:
@@ -159,7 +158,7 @@ def product(pattern: Pattern, layout: Layout, values: Tensor, dense: Tensor) -> 
     out = (dense.new_empty if only_gathers else dense.new_zeros)(pattern.shape_in(layout)[0], width)
     arrays = pattern.arrays, _array(values), _array(dense), out.numpy()
     step, every_row = _WIDEST, (0, pattern.shape[0])
-    threads = _threads(pattern, width) if only_gathers or width % _LINE == 0 else 1
+    threads = _threads(len(pattern), width) if only_gathers or width % _LINE == 0 else 1
 
     def part(first: int, rows: tuple[int, int]) -> None:
         lanes = min(step, width - first)
@@ -191,7 +190,7 @@ def sampled(pattern: Pattern, layout: Layout, left: Tensor, right: Tensor) -> Te
             lanes = min(_WIDEST, width - first)
             _sampled_kernel(lanes, lanes == width, layout, left.dtype)(*arrays, first, rows)
 
-    threads = _threads(pattern, width)
+    threads = _threads(len(pattern), width)
     _each(part, _row_shares(pattern, threads), threads)
     return out if width else out.zero_()
 
@@ -240,27 +239,44 @@ def _scan_kernel(width: int, dtype: torch.dtype) -> Kernel:
 def scan(
     left: Tensor, right: Tensor, floor: float, limit: int, names: Tensor, starts: Tensor
 ) -> tuple[Pattern, Tensor] | None:
+    """Threads share the rows."""
     size, spare = len(left), -len(right) % _PANEL
+    # A pair takes a sixteenth of the time that an entry of a product does.
+    threads = _threads(int((len(right) - starts).sum()) // 16, left.shape[1])
     # The spare columns come first, where no row starts.
     right, names, starts = pad(right, (0, 0, spare, 0)), pad(names, (spare, 0)), starts + spare
-    panels = right.reshape(-1, _PANEL, right.shape[1]).transpose(1, 2)
-    tile = _array(left.new_empty(4, len(right)))
-    among = _array(names), _array(starts)
-    inputs = _array(left), _array(panels), tile.dtype.type(floor), among, tile
+    panels = _array(right.reshape(-1, _PANEL, right.shape[1]).transpose(1, 2))
+    kernel, counts = _scan_kernel(_PANEL, left.dtype), {}
 
-    offsets = np.zeros(size + 1, np.int64)
-    room = min(max(limit, 0), 2**20) + tile.size
-    found = offsets, np.empty(room, np.int64), np.empty(room, tile.dtype)
-    kernel, row = _scan_kernel(_PANEL, left.dtype), 0
-    while (row := kernel(*inputs, found, row)) < size:
-        if (count := int(offsets[row])) > limit:
-            return None
-        # Room for the remaining rows, if they hold a little more than those so far.
-        room = min(limit, max(2 * count, int(1.1 * count * size / row))) + tile.size
-        _, columns, values = found
-        found = offsets, np.empty(room, np.int64), np.empty(room, tile.dtype)
-        found[1][:count], found[2][:count] = columns[:count], values[:count]
-    return None if offsets[-1] > limit else _first_entries(*found, (size, size))
+    def part(first: int, last: int) -> Found | None:
+        tile, among = (
+            _array(left.new_empty(4, len(right))),
+            (_array(names), _array(starts[first:last])),
+        )
+        inputs = _array(left[first:last]), panels, tile.dtype.type(floor), among, tile
+        offsets, row, count = np.zeros(last - first + 1, np.int64), 0, 0
+        found, room = (offsets, offsets[:0], tile[0, :0]), min(max(limit, 0), 2**20)
+        while row < last - first:
+            _, columns, values = found
+            found = offsets, *(np.empty(room + tile.size, old.dtype) for old in (columns, values))
+            found[1][:count], found[2][:count] = columns[:count], values[:count]
+            row = min(kernel(*inputs, found, row), last - first)
+            count = counts[first] = int(offsets[row])
+            if sum([*counts.values()]) > limit:
+                return None
+            # Room for the remaining rows, if they hold a little more than those so far.
+            room = min(limit, max(2 * count, int(1.1 * count * (last - first) / row)))
+        return offsets, found[1][:count], found[2][:count]
+
+    cuts = [size * part // threads for part in range(threads + 1)]
+    parts = _each(part, itertools.pairwise(cuts), threads)
+    if any(found is None for found in parts):
+        return None
+    if threads > 1:
+        offsets, *entries = zip(*parts, strict=True)
+        lengths = np.concatenate([[0], *map(np.diff, offsets)])
+        parts = [(lengths.cumsum(), *map(np.concatenate, entries))]
+    return _first_entries(parts[0], (size, size))
 
 
 @cache
@@ -282,12 +298,11 @@ def compact(pattern: Pattern, values: Tensor, floor: float) -> tuple[Pattern, Te
     given = tuple(map(_array, (pattern.offsets, pattern.columns, values)))
     kept = np.zeros_like(given[0]), np.empty_like(given[1]), np.empty_like(given[2])
     _compact_kernel(values.dtype)(*given, given[2].dtype.type(floor), kept)
-    return _first_entries(*kept, pattern.shape)
+    return _first_entries(kept, pattern.shape)
 
 
-def _first_entries(
-    offsets: np.ndarray, columns: np.ndarray, values: np.ndarray, shape: tuple[int, int]
-) -> tuple[Pattern, Tensor]:
+def _first_entries(found: Found, shape: tuple[int, int]) -> tuple[Pattern, Tensor]:
+    offsets, columns, values = found
     used = slice(offsets[-1])
     pattern = Pattern(torch.from_numpy(offsets), torch.from_numpy(columns[used]), shape)
     return pattern, torch.from_numpy(values[used])

@@ -9,7 +9,7 @@ from torch.nn.functional import cross_entropy
 from torch.testing import assert_close
 
 import elrdgl
-from defenses.elr_gnn import ELRGNN, LowRankEstimate
+from defenses.elr_gnn import ELRGNN, LowRankEstimate, search
 from defenses.elr_gnn.pruning import Pruner
 from elrdgl.core.graphs import to_matrix
 from elrdgl.nn.graph import Graph, Nodes
@@ -152,6 +152,24 @@ def test_without_a_rank_validation_chooses_and_the_fit_records_it(small, monkeyp
     assert elrdgl.Fitted.load(tmp_path / "model.npz").defense == chosen
     retrainer = ELRGNN(epochs=3).retrainer(small.view(), fitted)
     assert retrainer.settings == replace(chosen, epochs=3)
+
+
+def test_a_growing_estimate_ends_the_fit_if_asked(small, monkeypatch):
+    growing, epochs = BASE | {"lambda_sim": 0.3, "lambda_fr": 0}, observed_logits(monkeypatch)
+    first = len(ELRGNN(**growing, epochs=1).fit(small).adjacency.pattern)
+    with pytest.raises(elrdgl.FitError, match="grew dense"):
+        ELRGNN(**growing, max_edges=first + 50).fit(small)
+    epochs.clear()
+    ELRGNN(**growing, stop_at_edges=first + 50).fit(small)
+    assert 1 < len(epochs) < 50
+
+
+def test_a_large_graph_gets_short_rounds_and_a_bounded_estimate(small, monkeypatch):
+    monkeypatch.setattr(search, "_LARGE_ABOVE", 12)
+    monkeypatch.setattr(search, "_MOST_PAIRS", 600)
+    fitted = ELRGNN().fit(small)
+    assert (fitted.defense.patience, fitted.defense.structure_lr) == (30, 0.003)
+    assert 100 < len(fitted.adjacency.pattern) < 1000
 
 
 def test_the_search_finds_the_low_rank_that_communities_need(cli):

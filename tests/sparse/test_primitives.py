@@ -81,7 +81,9 @@ def test_threads_change_no_bit(width, monkeypatch):
     left, right = torch.randn(2, 90, width, generator=generator(), dtype=torch.float64)
 
     def both():
-        return matrix @ left, sampled(matrix.pattern, matrix.layout, left, right)
+        found, rows = SparseMatrix(*scan(left, right, 0.5, 10**6)), matrix.compressed()
+        dots = sampled(matrix.pattern, matrix.layout, left, right)
+        return matrix @ left, rows @ left, dots, found.pairs, found.values
 
     alone = both()
     monkeypatch.setattr(numba_kernels, "_WORK_PER_THREAD", 1)
