@@ -1,7 +1,7 @@
 """Time and peak memory against the size of the graph, on all cores; prints Markdown and plots.
 
-ELR-GNN has rank 64, and the others their defaults. The accuracy is the defense's on the clean
-graph; for ``prbcd`` at 5%, a GCN's before and after.
+Each method has its defaults. The accuracy is the defense's on the clean graph; for ``prbcd`` at 5%, a
+GCN's before and after.
 """
 
 import argparse
@@ -15,7 +15,7 @@ from matplotlib.ticker import LogLocator
 import elrdgl
 from benchmarks.processes import answer, ask, print_row, seconds
 
-METHODS = "elr_gnn", "elr_plus", "prbcd"
+METHODS = "gcn", "elr_gnn", "elr_plus", "prbcd"
 
 
 def measure(method: str, graph: str) -> dict[str, Any]:
@@ -25,8 +25,7 @@ def measure(method: str, graph: str) -> dict[str, Any]:
         elapsed = seconds(lambda: made.append(elrdgl.get_attack(method).perturb(dataset, 0.05)))
         fits = map(elrdgl.get_defense("gcn").fit, (dataset, dataset.perturbed(made[0])))
     else:
-        defense = elrdgl.get_defense(method, **{"rank": 64} if method == "elr_gnn" else {})
-        elapsed = seconds(lambda: made.append(defense.fit(dataset)))
+        elapsed = seconds(lambda: made.append(elrdgl.get_defense(method).fit(dataset)))
         fits = made
     scores = (f"{dataset.accuracy(fitted.predictions):.1f}%" for fitted in fits)
     return {"seconds": elapsed, "accuracy": " to ".join(scores)}
@@ -52,7 +51,7 @@ def plot(results: dict[tuple[str, str], dict], path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    default = ["pubmed", "2500", "10000", "50000", "250000"]
+    default = ["pubmed", "10000", "100000", "1000000"]
     parser.add_argument(
         "graphs", nargs="*", default=default, help="dataset names, or numbers of nodes"
     )

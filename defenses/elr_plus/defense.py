@@ -14,7 +14,7 @@ from defenses.elr_plus.network import Network
 from defenses.elr_plus.solver import Solver
 from defenses.elr_plus.student import count_anchors
 from elrdgl.core.fitted import Fitted, Source
-from elrdgl.core.memory import require_memory
+from elrdgl.core.memory import require_memory, start_afresh
 from elrdgl.core.running import running
 from elrdgl.core.view import View
 from elrdgl.nn.defense import EdgeScores, ModelDefense
@@ -26,6 +26,11 @@ from elrdgl.sparse.spectral import resolve_rank
 
 # For each node.
 _BYTES_PER_COLUMN, _BYTES_PER_ANCHOR, _BYTES_PER_CLASS, _BYTES_OF_NETWORK = 40, 12, 100, 3000
+
+
+def _scores(graph: Graph, trust: Tensor) -> EdgeScores:
+    edges = graph.matrix
+    return edges.with_values(edges.values * trust), edges.with_values(trust)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,11 +64,14 @@ class ELRPlus(Parts, ModelDefense):
                 epoch = Network().train(Pipeline(None, model.network), view).epoch
         with torch.no_grad():
             if view.has_features:
+                start_afresh()
                 model.features = view.nodes.memo(FeatureInputs.of, model.rank)
+            start_afresh()
             model.survey(graph, view)
-            solution, logits = Solver(model, graph, view).solve()
+            solution, logits = (solver := Solver(model, graph, view)).solve()
         model.keep(**solution._asdict())
-        return Fitted(logits, epoch=epoch)
+        adjacency, trust = _scores(graph, solver.reading.trust)
+        return Fitted(logits, adjacency=adjacency, trust=trust, epoch=epoch)
 
     def refit(self, view: View, fitted: Fitted, seed: int) -> Fitted:
         shared = cast(ELRPlusModel, fitted.model).features  # with all that has been derived from it
@@ -83,8 +91,7 @@ class ELRPlus(Parts, ModelDefense):
         )
 
     def edge_scores(self, pipeline: Pipeline, graph: Graph) -> EdgeScores:
-        edges, trust = graph.matrix, cast(ELRPlusModel, pipeline.model).read(graph).trust
-        return edges.with_values(edges.values * trust), edges.with_values(trust)
+        return _scores(graph, cast(ELRPlusModel, pipeline.model).read(graph).trust)
 
     def meta_gradient(
         self, view: View, graph: Graph, loss: Criterion, fitted: Fitted, epochs: int

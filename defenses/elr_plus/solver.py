@@ -13,6 +13,7 @@ from defenses.elr_plus.model import ELRPlusModel, Reading, Solution
 from defenses.elr_plus.self_training import fit_to_labels, linear_logits, self_train
 from defenses.elr_plus.validation import likeliest, likeliest_scale
 from defenses.elr_plus.verdict import choose_reaches, verdict
+from elrdgl.core.memory import start_afresh
 from elrdgl.core.view import View
 from elrdgl.nn.graph import Graph
 
@@ -36,6 +37,7 @@ class Solver:
         weights, linear = self._linear_teacher()
         mixture = self._mixture(linear)
         taught = self.model.taught(self.graph, linear, mixture)
+        start_afresh()
         student, fitted, left_out = self._student(taught)
 
         def choose() -> Tensor:

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.linalg import cholesky_ex, solve_triangular, vecdot
 
+from elrdgl.nn.layers import squared_lengths
+
 MOST_ANCHORS = 1024
 _WORK = 2**33  # nodes times anchors squared, so a large graph has fewer anchors
 _KERNEL_WEIGHT, _RIDGE = 3.0, 2.0
@@ -49,7 +51,7 @@ class Ridge(NamedTuple):
         gram.diagonal().add_(1e-6 * gram.detach().trace())  # anchors may coincide
         root = cholesky_ex(gram).L.to(columns)
         whitened = solve_triangular(root, columns, upper=False)
-        return cls(root, whitened, vecdot(whitened, whitened, dim=0)[:, None])
+        return cls(root, whitened, squared_lengths(whitened.T))
 
     def fit(self, targets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """For ``targets`` (nodes, classes): the weights (columns, classes), the fitted values, and

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import psutil
 import torch
 
@@ -20,11 +21,13 @@ _IS_GLIBC = platform.libc_ver()[0] == "glibc"
 _RECYCLE_FROM_NODES = 30_000
 # The parameters of mallopt(3), each with its value while recycling and its usual one.
 _MALLOC = {
+    1: (0, 128),  # M_MXFAST: the scraps beside an aligned array would keep it from being reused
     -1: (-1, 64 * 2**20),  # M_TRIM_THRESHOLD
     -3: (32 * 2**20, 32 * 2**20),  # M_MMAP_THRESHOLD
     -4: (0, 65536),  # M_MMAP_MAX
 }
-_recyclers: list[None] = []
+_HUGE_BYTES_PER_NODE = 8000
+_recyclers: list[int] = []  # the nodes of each
 
 
 @dataclass(frozen=True)
@@ -103,6 +106,16 @@ def usual_allocator() -> None:
             ctypes.CDLL(None).mallopt(parameter, usual)
 
 
+def start_afresh() -> None:
+    """While recycling, return the arrays that are free, before a stage whose own have other sizes."""
+    if not _recyclers:
+        return
+    ctypes.CDLL(None).malloc_trim(0)
+    # NumPy asks for huge pages under this block. It is never touched, and later arrays take its place.
+    with suppress(MemoryError):
+        np.empty(_HUGE_BYTES_PER_NODE * _recyclers[-1], np.uint8)
+
+
 @contextmanager
 def recycling_memory(nodes: int) -> Iterator[None]:
     """Keep freed arrays for reuse until the block ends.
@@ -116,7 +129,8 @@ def recycling_memory(nodes: int) -> Iterator[None]:
     libc = ctypes.CDLL(None)
     for parameter, (recycling, _) in _MALLOC.items():
         libc.mallopt(parameter, recycling)
-    _recyclers.append(None)
+    _recyclers.append(nodes)
+    start_afresh()
     try:
         yield
     finally:

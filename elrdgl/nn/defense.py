@@ -36,7 +36,7 @@ class ModelDefense(Defense):
 
     @abstractmethod
     def train(self, pipeline: Pipeline, view: View) -> Fitted:
-        """Train ``pipeline`` in place, with the global random generators."""
+        """Train ``pipeline`` in place, with the global random generators. It may score the edges too."""
 
     @abstractmethod
     def meta_gradient(
@@ -76,7 +76,12 @@ class ModelDefense(Defense):
             fitted = defense.train(pipeline, view.training)
             pipeline.freeze()
             logits = pipeline(graph) if view.inductive else fitted.logits
-            adjacency, trust = defense.edge_scores(pipeline, graph)
+            is_scored = fitted.trust is not None and not view.inductive
+            adjacency, trust = (
+                (fitted.adjacency, fitted.trust)
+                if is_scored
+                else defense.edge_scores(pipeline, graph)
+            )
         learned = {"weights": pipeline.state_dict(), "pipeline": pipeline, "defense": defense}
         return replace(fitted, logits=logits, adjacency=adjacency, trust=trust, **learned)  # type: ignore[arg-type]
 

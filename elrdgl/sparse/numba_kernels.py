@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -15,11 +15,12 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from elrdgl.sparse.pattern import Layout, Pattern
-from elrdgl.sparse.simd import bits_at_least, load, lowest_bit, splat, store, total
+from elrdgl.sparse.simd import bits_at_least, load, lowest_bit, prefetch, splat, store, total
 
 _WIDEST = 64
 _LINE = 16  # the numbers in a cache line
 _LONG_ROWS = 30
+_CACHED_BYTES, _AHEAD = 2**23, uint64(32)
 # Entries times columns. Less gains nothing, as torch's idle threads spin for some milliseconds.
 _WORK_PER_THREAD = 2**26
 # Four rows of this many columns fill the vector registers without spilling.
@@ -47,9 +48,28 @@ def _array(tensor: Tensor) -> np.ndarray:
     return (tensor.detach() if tensor.requires_grad else tensor).contiguous().numpy()
 
 
+class _Columns(NamedTuple):
+    """What a kernel is compiled for: ``width`` columns of a dense matrix.
+
+    Attributes:
+        is_whole: whether those are all, so that a shift finds each row.
+        is_large: whether the matrix outgrows the caches, so that rows are best fetched ahead.
+    """
+
+    width: int
+    is_whole: bool
+    is_large: bool
+    itemsize: int
+
+    @classmethod
+    def of(cls, dense: np.ndarray, first: int, most: int) -> "_Columns":
+        width = min(most, dense.shape[1] - first)
+        return cls(width, width == dense.shape[1], dense.nbytes > _CACHED_BYTES, dense.itemsize)
+
+
 @cache
-def _product_kernel(width: int, is_whole: bool, layout: Layout, dtype: torch.dtype) -> Kernel:
-    """For ``width`` columns. If they are the whole row, a shift finds each address."""
+def _product_kernel(variant: _Columns, layout: Layout) -> Kernel:
+    width, is_whole, is_large, _ = variant
     gathers, scatters = Layout.PLAIN in layout, Layout.TRANSPOSED in layout
 
     def product(pattern: Any, values: Any, dense: Any, out: Any, first: int, rows: Any) -> None:
@@ -64,6 +84,11 @@ def _product_kernel(width: int, is_whole: bool, layout: Layout, dtype: torch.dty
                 own = load(dense, here, width)
             for entry in range(uint64(offsets[row]), uint64(offsets[row + 1])):
                 there = columns[entry] * stride + first
+                if is_large:
+                    soon = columns[min(entry + _AHEAD, uint64(len(columns) - 1))] * stride + first
+                    prefetch(out if scatters else dense, soon, width)
+                    if gathers and scatters:
+                        prefetch(dense, soon, width)
                 weight = splat(values[entry], width)
                 if gathers:
                     even, odd = odd, even + weight * load(dense, there, width)
@@ -72,11 +97,12 @@ def _product_kernel(width: int, is_whole: bool, layout: Layout, dtype: torch.dty
             if gathers:  # overwrites what a diagonal entry scattered, so that it counts once
                 store(out, here, even + odd)
 
-    return compiled(product, width, is_whole, layout.name, dtype.itemsize)
+    return compiled(product, *variant, layout.name)
 
 
 @cache
-def _sampled_kernel(width: int, is_whole: bool, layout: Layout, dtype: torch.dtype) -> Kernel:
+def _sampled_kernel(variant: _Columns, layout: Layout) -> Kernel:
+    width, is_whole, is_large, _ = variant
     plain, mirrored = Layout.PLAIN in layout, Layout.TRANSPOSED in layout
 
     def sampled(pattern: Any, left: Any, right: Any, out: Any, first: int, rows: Any) -> None:
@@ -90,6 +116,11 @@ def _sampled_kernel(width: int, is_whole: bool, layout: Layout, dtype: torch.dty
                 own_right = load(right, here, width)
             for entry in range(uint64(offsets[row]), uint64(offsets[row + 1])):
                 there = columns[entry] * stride + first
+                if is_large:
+                    soon = columns[min(entry + _AHEAD, uint64(len(columns) - 1))] * stride + first
+                    prefetch(right if plain else left, soon, width)
+                    if plain and mirrored:
+                        prefetch(left, soon, width)
                 if plain:
                     terms = own_left * load(right, there, width)
                     if mirrored and there != here:
@@ -98,7 +129,7 @@ def _sampled_kernel(width: int, is_whole: bool, layout: Layout, dtype: torch.dty
                     terms = own_right * load(left, there, width)
                 out[entry] = out[entry] + total(terms) if first else total(terms)
 
-    return compiled(sampled, width, is_whole, layout.name, dtype.itemsize)
+    return compiled(sampled, *variant, layout.name)
 
 
 def _resize(source: Any, target: Any) -> None:
@@ -161,8 +192,7 @@ def product(pattern: Pattern, layout: Layout, values: Tensor, dense: Tensor) -> 
     threads = _threads(len(pattern), width) if only_gathers or width % _LINE == 0 else 1
 
     def part(first: int, rows: tuple[int, int]) -> None:
-        lanes = min(step, width - first)
-        _product_kernel(lanes, lanes == width, layout, dense.dtype)(*arrays, first, rows)
+        _product_kernel(_Columns.of(arrays[2], first, step), layout)(*arrays, first, rows)
 
     if (
         0 < width <= step and threads == 1
@@ -187,8 +217,7 @@ def sampled(pattern: Pattern, layout: Layout, left: Tensor, right: Tensor) -> Te
 
     def part(*rows: int) -> None:
         for first in range(0, width, _WIDEST):
-            lanes = min(_WIDEST, width - first)
-            _sampled_kernel(lanes, lanes == width, layout, left.dtype)(*arrays, first, rows)
+            _sampled_kernel(_Columns.of(arrays[2], first, _WIDEST), layout)(*arrays, first, rows)
 
     threads = _threads(len(pattern), width)
     _each(part, _row_shares(pattern, threads), threads)

@@ -73,6 +73,22 @@ def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
 
 
 @intrinsic(prefer_literal=True)
+def prefetch(_: Any, array: Any, offset: Any, width: Any) -> Any:
+    """Start to bring what ``load`` would read into the cache."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, args[0]).data
+        first = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
+        hints = [*map(cgutils.int32_t, (0, 3, 1))]  # for reading, at every level, and no code
+        kind = ir.FunctionType(ir.VoidType(), [first.type, *(hint.type for hint in hints)])
+        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for byte in range(0, width.literal_value * array.dtype.bitwidth // 8, 64):
+            builder.call(fetch, [builder.gep(first, [cgutils.intp_t(byte)]), *hints])
+
+    return types.void(array, types.intp, width), emit
+
+
+@intrinsic(prefer_literal=True)
 def splat(_: Any, value: Any, width: Any) -> Any:
     """``value`` in every lane."""
     lanes = Lanes(value, width.literal_value)

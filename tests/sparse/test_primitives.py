@@ -76,7 +76,7 @@ def test_scan_grows_its_buffers():
 
 
 @pytest.mark.parametrize("width", [3, 64])
-def test_threads_change_no_bit(width, monkeypatch):
+def test_threads_and_prefetching_change_no_bit(width, monkeypatch):
     matrix = random_graph(90, density=0.3).with_loops()
     left, right = torch.randn(2, 90, width, generator=generator(), dtype=torch.float64)
 
@@ -87,6 +87,7 @@ def test_threads_change_no_bit(width, monkeypatch):
 
     alone = both()
     monkeypatch.setattr(numba_kernels, "_WORK_PER_THREAD", 1)
+    monkeypatch.setattr(numba_kernels, "_CACHED_BYTES", 0)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
     assert all(map(torch.equal, both(), alone))
 
