@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from elrdgl.nn.graph import Nodes
+from elrdgl.nn.layers import squared_lengths
 from elrdgl.sparse.matrix import Features, SparseMatrix, inverse_power
 from elrdgl.sparse.spectral import leading_eigenpairs
 
@@ -68,9 +69,10 @@ class FeatureAxes(NamedTuple):
         weights = self.spread.pow(emphasis)
         rows = _weighted(nodes, self.scale, self.shift) @ self.axes
         # A node without a word stays at 0, and does not pull its neighbours away from the centre.
-        rows = (rows - self.centre * (len(self.shift) > 0 or rows.any(1, keepdim=True))) * weights
+        is_moved = (rows.any(1, keepdim=True) | (len(self.shift) > 0)).to(rows)
+        rows = rows.addcmul_(is_moved, self.centre, value=-1).mul_(weights)
         usual = (self.spread * weights).square().sum() if len(self.shift) else 0
-        return rows * inverse_power(torch.linalg.vecdot(rows, rows) + usual)[:, None]
+        return rows * inverse_power(squared_lengths(rows) + usual)
 
 
 def feature_axes(nodes: Nodes, rank: int, seed: int = 0) -> FeatureAxes:

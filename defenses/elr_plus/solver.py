@@ -92,6 +92,7 @@ class Solver:
             options = teacher.filtered(edges, self._first_logits)
             return likeliest([each[view.val] for each in options], self._truth, self._is_wary)
 
+        start_afresh()
         inputs = teacher.smoothed(edges, int(self._choice("filter", choose_filter)), embedding)
         if not settings.start_without_edges:
             first = fit_to_labels(inputs, view, teacher.RIDGE)

@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 import dgl
 import torch
 from torch import Tensor
-from torch.linalg import vecdot
-from torch.nn.functional import normalize
 
 from defenses.elr_plus.embedding import (
     DEFAULT_RANK,
@@ -19,8 +17,11 @@ from elrdgl.core.graphs import reweighted
 from elrdgl.core.settings import Count, Whole
 from elrdgl.nn.defense import EdgeScores
 from elrdgl.nn.graph import Graph, Nodes
+from elrdgl.nn.layers import squared_lengths
 from elrdgl.nn.transform import Transform, WeightKind, from_dgl
-from elrdgl.sparse.matrix import SparseMatrix
+from elrdgl.sparse.matrix import SparseMatrix, inverse_power
+from elrdgl.sparse.pattern import Layout, Pattern
+from elrdgl.sparse.primitives import sampled
 
 _ROUNDS = 3
 _MIXTURE_STEPS = 15
@@ -31,24 +32,29 @@ _LABELLED_EDGE_WEIGHT = 0.02
 _TINY = 1e-6
 
 
-def agreement(edges: SparseMatrix, embedding: Tensor) -> tuple[Tensor, Tensor]:
+def _partner_dots(left: Tensor, right: Tensor, partners: Tensor | None = None) -> Tensor:
+    """``left[i] . right[partners[i]]``, (nodes,), with no array of their size. By default i itself."""
+    offsets = torch.arange(len(left) + 1, device=left.device)
+    pattern = Pattern(offsets, offsets[:-1] if partners is None else partners, (len(left),) * 2)
+    return sampled(pattern, Layout.PLAIN, left, right)
+
+
+def agreement(edges: SparseMatrix, embedding: Tensor, partners: Tensor) -> tuple[Tensor, Tensor]:
     """For each edge, the cosine between its ends' neighbourhoods without that edge, (edges,).
 
-    A neighbourhood is ``h = 2 z + A z``; those are returned too. Leaving the edge out stops it
-    from vouching for itself, and makes its cosine comparable with that of a random pair.
+    A neighbourhood is ``h = 2 z + A z``. Leaving the edge out stops it from vouching for itself, and
+    makes its cosine comparable with those of each node and its random partner, (nodes,), given too.
     """
-    around = _OWN_WEIGHT * embedding + edges @ embedding
+    around = (edges @ embedding).add_(embedding, alpha=_OWN_WEIGHT)
     weight, first, second = edges.values, edges.pattern.rows, edges.pattern.columns
-    own, lengths, norms = (
-        vecdot(around, embedding),
-        vecdot(around, around),
-        vecdot(embedding, embedding),
-    )
+    own, lengths = _partner_dots(around, embedding), squared_lengths(around)[:, 0]
+    norms = squared_lengths(embedding)[:, 0]
     direct = weight * weight * edges.dots(embedding, embedding)
     inner = edges.dots(around, around) - weight * (own[first] + own[second]) + direct
     left = lengths[first] + weight * (weight * norms[second] - 2 * edges.dots(around, embedding))
     right = lengths[second] + weight * (weight * norms[first] - 2 * edges.dots(embedding, around))
-    return inner * (left * right).clamp(min=_TINY).rsqrt(), around
+    chance = _partner_dots(around, around, partners) * inverse_power(lengths * lengths[partners])
+    return inner * (left * right).clamp(min=_TINY).rsqrt(), chance
 
 
 def genuine(edges: SparseMatrix, cosines: Tensor, chance: Tensor, labelled: Tensor) -> Tensor:
@@ -88,9 +94,8 @@ def edge_trust(adjacency: SparseMatrix, embedding: Tensor, labelled: Tensor, see
     generator, trust = torch.Generator().manual_seed(seed), torch.ones_like(adjacency.values)
     partners = torch.randperm(len(embedding), generator=generator, device="cpu").to(trust.device)
     for _ in range(_ROUNDS):
-        cosines, around = agreement(adjacency.with_values(adjacency.values * trust), embedding)
-        around = normalize(around)
-        trust = genuine(adjacency, cosines, vecdot(around, around[partners]), labelled)
+        trusted = adjacency.with_values(adjacency.values * trust)
+        trust = genuine(adjacency, *agreement(trusted, embedding, partners), labelled)
     return trust
 
 
