@@ -24,6 +24,8 @@ from elrdgl.core.dataset import Dataset
 from elrdgl.core.defense import Defense
 from elrdgl.core.perturbation import no_pairs
 from elrdgl.core.view import View
+from elrdgl.nn.defense import HeldTransform
+from elrdgl.nn.model import Learned
 from elrdgl.progress import phase
 from elrdgl.registry import get_defense
 
@@ -31,6 +33,7 @@ from elrdgl.registry import get_defense
 _SUSPICIOUS_LEAD, _SUSPICIOUS_GAP = 2.0, 8.0
 _HOPELESS = 6.0  # so far behind after one fit, flips get no more of them
 _USUAL_EPOCHS = 20
+_HELD = "adaptive, learned graph held"
 
 Kind = Literal["white-box", "black-box", "restart"]
 
@@ -124,6 +127,11 @@ class _Ensemble:
         )
         return replace(other, nodes=self.victim.nodes, labels=self.victim.labels)
 
+    @cached_property
+    def held(self) -> Victim:
+        """The victim, but what it has learned of the graph follows the flips and is not learned anew."""
+        return replace(self.victim, defense=HeldTransform(defense=self.victim.defense))
+
     def pgd(self, victim: Victim, steps: float, restart: bool = False, **params: Any) -> Tensor:
         attack = Adaptive(mode=self.settings.mode, steps=self.settings.scaled(steps), **params)
         start = self.best().flips if restart else victim.no_flips
@@ -134,6 +142,13 @@ class _Ensemble:
     ) -> Tensor:
         """``steps`` is for the usual epochs; a longer training gets fewer, for the same work."""
         return self.pgd(victim, steps * _USUAL_EPOCHS / epochs, restart, epochs=epochs, **params)
+
+    def meta_restart(self, steps: int, lengthening: int, **params: Any) -> Tensor:
+        """By the route through training that has done best."""
+        if self.best("white-box").name == _HELD:
+            return self.meta(self.held, steps, lengthening * _USUAL_EPOCHS, True, **params)
+        epochs = lengthening * self.victim.learning_epochs
+        return self.meta(self.victim, steps, epochs, True, **params)
 
     def evolve(self, generations: int, restart: bool = False) -> Tensor:
         start = self.best().flips if restart else self.victim.no_flips
@@ -175,6 +190,9 @@ class _Ensemble:
             yield Member(
                 "adaptive without meta", "white-box", 1, lambda: self.pgd(victim, 100, meta=False)
             )
+        if victim.has_gradient and isinstance(victim.pipelines[0].transform, Learned):
+            held = partial(self.meta, self.held, 100, _USUAL_EPOCHS)
+            yield Member(_HELD, "white-box", 6, held)
         yield Member(
             "transferred from gcn", "black-box", 6, lambda: self.meta(self.gcn, 100, _USUAL_EPOCHS)
         )
@@ -184,18 +202,9 @@ class _Ensemble:
             confuse = partial(confusing_flips, victim, self.budget, partners)
             yield Member(f"class confusion by {partners}", "black-box", 0.5, confuse)
         if victim.has_gradient:
-            yield Member(
-                "adaptive restart",
-                "restart",
-                12,
-                lambda: self.meta(victim, 120, victim.learning_epochs, True),
-            )
-            yield Member(
-                "adaptive restart, longer training",
-                "restart",
-                10,
-                lambda: self.meta(victim, 100, 2 * victim.learning_epochs, True, lr=0.15),
-            )
+            yield Member("adaptive restart", "restart", 12, lambda: self.meta_restart(120, 1))
+            longer = partial(self.meta_restart, 100, 2, lr=0.15)
+            yield Member("adaptive restart, longer training", "restart", 10, longer)
         yield Member("flattered validation", "restart", 0.5, self.flatter)
 
     def warnings(self) -> Iterator[str]:

@@ -12,12 +12,12 @@ from elrdgl.core.memory import require_memory
 from elrdgl.core.settings import Count, NonNegative, Positive
 from elrdgl.core.view import View
 from elrdgl.errors import NotApplicableError
-from elrdgl.nn.defense import EdgeScores
+from elrdgl.nn.defense import EdgeScores, HeldTransform
 from elrdgl.nn.gcn import GCNDefense
 from elrdgl.nn.graph import Graph, Nodes
 from elrdgl.nn.model import Learned, Pipeline
 from elrdgl.nn.optim import Momentum
-from elrdgl.nn.training import EarlyStopping, Trainer, Training, overwrite
+from elrdgl.nn.training import EarlyStopping, Trainer, overwrite
 from elrdgl.sparse.matrix import Operator, SparseMatrix, Sum
 from elrdgl.sparse.spectral import shrink_spectrum
 
@@ -153,8 +153,8 @@ class ProGNN(GCNDefense):
 
     def retrainer(self, view: View, fitted: Fitted) -> Trainer:
         """Learning S takes N^3 an epoch, so an attack retrains only the GCN, at the usual rate."""
-        pipeline = Pipeline(fitted.transform, self.untrained(view).model)
-        return Trainer(Training(weight_decay=self.weight_decay, epochs=self.epochs), pipeline, view)
+        held = HeldTransform(defense=self, weight_decay=self.weight_decay, epochs=self.epochs)
+        return held.retrainer(view, fitted)
 
     def edge_scores(self, pipeline: Pipeline, graph: Graph) -> EdgeScores:
         shares, rest = cast(LearnedStructure, pipeline.transform).parts(graph)

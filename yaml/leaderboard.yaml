@@ -57,8 +57,8 @@ defenses:
   GCN-SVD: {use: gcn_svd}
   SimP-GCN: {use: simp_gcn}
   E-GNN: {use: elastic_gnn}
-  Pro-GNN (approximate): {use: pro_gnn, params: {nuclear_every: 20}}
-  Pro-GNN-fs (approximate): {use: pro_gnn_fs, params: {nuclear_every: 20}}
+  Pro-GNN (approximate): {use: pro_gnn, params: &brief {epochs: 50, structure_lr: 0.2, lr: 0.01, nuclear_every: 2}}
+  Pro-GNN-fs (approximate): {use: pro_gnn_fs, params: *brief}
   Adversarial training: {use: adversarial_training}
   GARNET: {use: garnet}
   GNNGuard: {use: gnn_guard}

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -113,3 +113,19 @@ class GradientDefense(Training, ModelDefense):
             )
 
         return meta_gradient(trainer, view.training_part(graph), final_loss, graph.variable)
+
+
+@dataclass(frozen=True, kw_only=True)
+class HeldTransform(GradientDefense):
+    """For an attack to go through: ``defense``'s model trains anew, behind a fit's own transform."""
+
+    defense: Any
+
+    def build_model(self, in_features: int, num_classes: int) -> Model:
+        return self.defense.build_model(in_features, num_classes)
+
+    def retrainer(self, view: View, fitted: Fitted) -> Trainer:
+        def transform(graph: Graph) -> Graph:
+            return graph.memo(fitted.transform)
+
+        return Trainer(self, Pipeline(transform, self.untrained(view).model), view)

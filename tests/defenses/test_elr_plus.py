@@ -33,7 +33,9 @@ def test_agreement_leaves_each_edge_out():
         without[first, second] = without[second, first] = 0
         around = 2 * embedding + without @ embedding
         expected.append(cosine_similarity(around[first], around[second], dim=0))
-    assert_close(agreement(edges, embedding, torch.arange(len(embedding)))[0], torch.stack(expected))
+    assert_close(
+        agreement(edges, embedding, torch.arange(len(embedding)))[0], torch.stack(expected)
+    )
 
 
 def test_logistic_regression_reaches_the_optimum():

@@ -13,7 +13,7 @@ Verdict = Literal["no_sign", "unusual", "tampered", "cannot_tell"]
 # do. These numbers come from graphs that the detector had not seen: see docs/audit.md.
 _STRONG_LOG_ODDS = 1.0
 _SHARES, _PRIOR_SHIFTS = (0, 0.008, 0.014, 0.03), (-1.5, -0.3, 0.5, 0.8)
-_UNUSUAL_FROM, _TAMPERED_FROM = 0.01, 0.028
+_UNUSUAL_FROM, _TAMPERED_FROM = 0.01, 0.04  # no clean graph has had more than 0.03
 # The share of random pairs that the mean edge must beat, by either measure, for a verdict.
 _ALIKE_FROM = {"votes": 0.6, "surroundings": 0.8}
 _TYPICAL_FROM = 0.82  # below this, genuine edges are so like random ones that an attack can hide
