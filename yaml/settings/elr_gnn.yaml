@@ -10,7 +10,7 @@ defenses:
           0.05: {rank: 192, epsilon: 0.0044, structure_lr: 0.00448, lambda_sim: 2.75e-05, lambda_fr: 0.000235, hidden: 32, input_dropout: 0.5, self_loops: true, straight_through: false}
           0.1: {rank: 128, epsilon: 0.00373, structure_lr: 0.0687, lambda_sim: 4.64e-05, lambda_fr: 0.000121, hidden: 16, input_dropout: 0.5, self_loops: true, straight_through: false}
           0.15: {rank: 128, epsilon: 0.0073, structure_lr: 0.015, lambda_sim: 0.00011, lambda_fr: 0.0008, hidden: 16, input_dropout: 0.5, self_loops: true, straight_through: false}
-          0.2: {rank: 192, epsilon: 0.01, structure_lr: 0.01, lambda_sim: 0.0001, lambda_fr: 0.002, hidden: 32, input_dropout: 0.5, self_loops: true, straight_through: false}
+          0.2: {rank: 64, epsilon: 0.00484, structure_lr: 0.00927, lambda_sim: 4.73e-05, lambda_fr: 0.0093, hidden: 64, dropout: 0.8, input_dropout: 0.7, self_loops: true, straight_through: false}
           0.25: {rank: 128, epsilon: 0.0073, structure_lr: 0.015, lambda_sim: 0.00011, lambda_fr: 0.0008, hidden: 16, input_dropout: 0.5, self_loops: true, straight_through: false}
         nettack:
           1: &cora {rank: 128, epsilon: 0.0073, structure_lr: 0.015, lambda_sim: 0.00011, lambda_fr: 0.0008, hidden: 16, input_dropout: 0.5, self_loops: true, straight_through: false}
@@ -35,7 +35,7 @@ defenses:
       polblogs:
         mettack:
           0: {rank: 10, epsilon: 0.02, structure_lr: 0.0001, lambda_sim: 0.1, lambda_fr: 0.03, hidden: 64, input_dropout: 0.5, self_loops: true, straight_through: false}
-          0.05: {rank: 2, epsilon: 0.01, structure_lr: 0.0001, lambda_sim: 0.1, lambda_fr: 0.03, hidden: 64, input_dropout: 0.5, self_loops: true, straight_through: false}
+          0.05: {rank: 8, epsilon: 0.00271, structure_lr: 2.11e-05, lambda_sim: 0.103, lambda_fr: 0.131, hidden: 32, dropout: 0.8, input_dropout: 0, self_loops: false, straight_through: true}
           0.1: {rank: 19, epsilon: 0.155, structure_lr: 0.0018, lambda_sim: 0.0836, lambda_fr: 0.033, hidden: 32, input_dropout: 0, self_loops: false, straight_through: true}
           0.15: {rank: 19, epsilon: 0.0591, structure_lr: 0.000305, lambda_sim: 0.472, lambda_fr: 0.84, hidden: 64, input_dropout: 0.5, self_loops: false, straight_through: true}
           0.2: {rank: 16, epsilon: 0.0291, structure_lr: 9.24e-05, lambda_sim: 0.172, lambda_fr: 0.054, hidden: 64, input_dropout: 0.5, self_loops: false, straight_through: true}
