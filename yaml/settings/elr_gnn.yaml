@@ -13,7 +13,7 @@ defenses:
           0.2: {rank: 64, epsilon: 0.00484, structure_lr: 0.00927, lambda_sim: 4.73e-05, lambda_fr: 0.0093, hidden: 64, dropout: 0.8, input_dropout: 0.7, self_loops: true, straight_through: false}
           0.25: {rank: 128, epsilon: 0.0073, structure_lr: 0.015, lambda_sim: 0.00011, lambda_fr: 0.0008, hidden: 16, input_dropout: 0.5, self_loops: true, straight_through: false}
         nettack:
-          1: &cora {rank: 128, epsilon: 0.0073, structure_lr: 0.015, lambda_sim: 0.00011, lambda_fr: 0.0008, hidden: 16, input_dropout: 0.5, self_loops: true, straight_through: false}
+          1: &cora {rank: 64, epsilon: 0.0087, structure_lr: 0.015, lambda_sim: 0.00011, lambda_fr: 0.0008, hidden: 16, input_dropout: 0.5, self_loops: true, straight_through: false}
           2: *cora
           3: *cora
           4: *cora
@@ -27,7 +27,7 @@ defenses:
           0.2: {rank: 128, epsilon: 0.00309, structure_lr: 0.035, lambda_sim: 2.22e-06, lambda_fr: 0.000362, hidden: 64, input_dropout: 0.5, self_loops: true, straight_through: false}
           0.25: {self_loops: true, straight_through: false, rank: 128, epsilon: 0.0051, structure_lr: 0.043, lambda_sim: 1.21e-05, lambda_fr: 0.00111, hidden: 64, dropout: 0.5, input_dropout: 0.7}
         nettack:
-          1: &citeseer {rank: 128, epsilon: 0.0051, structure_lr: 0.043, lambda_sim: 1.21e-05, lambda_fr: 0.00111, hidden: 64, input_dropout: 0.5, self_loops: true, straight_through: false}
+          1: &citeseer {rank: 32, epsilon: 0.0035, structure_lr: 0.043, lambda_sim: 1.21e-05, lambda_fr: 0.00111, hidden: 64, input_dropout: 0.5, self_loops: true, straight_through: false}
           2: *citeseer
           3: *citeseer
           4: *citeseer
