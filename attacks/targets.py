@@ -14,8 +14,9 @@ from attacks.white_box import VictimAttack
 from elrdgl.adversary.ascent import certain, flipped
 from elrdgl.adversary.blocks import Block
 from elrdgl.adversary.losses import margins
-from elrdgl.core.attack import Flips, TargetedAttack
+from elrdgl.core.attack import Flips
 from elrdgl.core.dataset import Dataset
+from elrdgl.core.targeted_attack import TargetedAttack
 from elrdgl.core.view import View
 from elrdgl.errors import InputError, unknown
 from elrdgl.nn.graph import Graph

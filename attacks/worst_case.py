@@ -19,9 +19,10 @@ from attacks.victims import Victim
 from attacks.white_box import NO_GRADIENT, GlobalAttack
 from elrdgl.adversary.ascent import certain, likeliest
 from elrdgl.adversary.budget import Budget
-from elrdgl.core.attack import CumulativeAttack, Flips
+from elrdgl.core.attack import Flips
 from elrdgl.core.dataset import Dataset
 from elrdgl.core.defense import Defense
+from elrdgl.core.incremental_attacks import CumulativeAttack
 from elrdgl.core.perturbation import no_pairs
 from elrdgl.core.view import View
 from elrdgl.nn.defense import HeldTransform

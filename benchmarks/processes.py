@@ -3,6 +3,7 @@
 import json
 import os
 import resource
+import shutil
 import subprocess
 import sys
 import time
@@ -21,12 +22,14 @@ def seconds(work: Callable[[], Any]) -> float:
     return time.perf_counter() - started
 
 
+def peak_gb() -> float:
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
+
+
 def answer(**result: Any) -> None:
     """Print the result, with this process's peak memory, for ``ask`` to read."""
-    unit = 1 if sys.platform == "darwin" else 1024
-    print(
-        json.dumps(result | {"gb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9})
-    )
+    print(json.dumps(result | {"gb": peak_gb()}))
 
 
 def ask(python: str, module: str, *arguments: object, one_thread: bool = True) -> dict[str, Any]:
@@ -40,6 +43,7 @@ def ask(python: str, module: str, *arguments: object, one_thread: bool = True) -
 
 def command(folder: Path, *arguments: object) -> float:
     """The seconds of a whole command, with an empty cache."""
+    shutil.rmtree(folder / "out", ignore_errors=True)  # another command's files would be refused
     with TemporaryDirectory() as cache:
         run = partial(
             subprocess.run, cwd=folder, env=os.environ | {"ELRDGL_CACHE": cache}, check=True

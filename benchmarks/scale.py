@@ -51,7 +51,7 @@ def plot(results: dict[tuple[str, str], dict], path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    default = ["pubmed", "10000", "100000", "1000000"]
+    default = ["10000", "100000", "1000000"]
     parser.add_argument(
         "graphs", nargs="*", default=default, help="dataset names, or numbers of nodes"
     )

@@ -3,11 +3,13 @@
 from typing import TYPE_CHECKING, Any
 
 from elrdgl.adapters.defense import from_model, from_trained
-from elrdgl.core.attack import Attack, GreedyAttack, TargetedAttack
+from elrdgl.core.attack import Attack
 from elrdgl.core.dataset import Dataset
 from elrdgl.core.defense import Defense
 from elrdgl.core.fitted import Fitted
+from elrdgl.core.incremental_attacks import GreedyAttack
 from elrdgl.core.perturbation import Perturbation
+from elrdgl.core.targeted_attack import TargetedAttack
 from elrdgl.core.view import View
 from elrdgl.data.loading import load
 from elrdgl.data.synthetic import Synthetic

@@ -16,9 +16,9 @@ from attacks.mettack.rows import TrainingRows
 from attacks.surrogates import LINEAR_GCN, linear_logits, outside_training, self_labels, whole
 from elrdgl.adversary.ascent import flipped
 from elrdgl.adversary.gradients import PairGradient, pair_gradient
-from elrdgl.core.attack import GreedyAttack
 from elrdgl.core.dataset import Dataset
 from elrdgl.core.hashing import seeded
+from elrdgl.core.incremental_attacks import GreedyAttack
 from elrdgl.core.memory import require_memory
 from elrdgl.core.settings import BelowOne, Count, Positive
 from elrdgl.core.view import View

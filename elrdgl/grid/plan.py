@@ -7,10 +7,11 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from elrdgl.core.attack import Attack, CumulativeAttack
+from elrdgl.core.attack import Attack
 from elrdgl.core.dataset import Dataset
 from elrdgl.core.defense import Defense
 from elrdgl.core.hashing import fingerprint
+from elrdgl.core.incremental_attacks import CumulativeAttack
 from elrdgl.core.perturbation import Perturbation
 from elrdgl.core.settings import setting_text
 from elrdgl.errors import InputError, NotApplicableError, located, unknown

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-from elrdgl.core.attack import CumulativeAttack, GreedyAttack
 from elrdgl.core.defense import Defense
 from elrdgl.core.hashing import fingerprint
+from elrdgl.core.incremental_attacks import CumulativeAttack, GreedyAttack
 from elrdgl.core.perturbation import Perturbation
 from elrdgl.grid.plan import Cell, Poisoning
 from elrdgl.grid.provenance import code_hash, identity
