@@ -16,7 +16,7 @@ if "_elrdgl_compat" not in sys.modules:  # a checkout that is not installed
 if TYPE_CHECKING:
     from elrdgl.api import *  # noqa: F403
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 
 def __getattr__(name: str) -> Any:

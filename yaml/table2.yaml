@@ -1,5 +1,5 @@
 title: "Table II: accuracy and time at mettack 25%, 1,000 epochs each"
-include: [parts/benchmark.yaml, settings/elr_gnn.yaml, settings/pro_gnn.yaml, quoted/table2.yaml]
+include: [parts/benchmark.yaml, settings/elr_gnn.yaml, settings/pro_gnn.yaml, parts/brief_pro_gnn.yaml, quoted/table2.yaml]
 timing: true
 attacks:
   mettack: {use: published_mettack, budgets: [0.25]}

@@ -90,10 +90,10 @@ class _FromSVD(LowRankEstimate):
 
 def _epsilon(factor: Tensor, pairs_per_node: float) -> float:
     """The threshold on ``factor @ factor.T`` that keeps about so many pairs, or a tenth of all."""
-    size, lengths = len(factor), factor.norm(dim=1)
+    size, places = len(factor), factor.norm(dim=1).argsort(stable=True).argsort()
     sample = slice(None, None, max(1, min(size**2 // _SAMPLED_PAIRS, size // _FEWEST_SAMPLED_ROWS)))
     # A pair counts for its shorter row. Else a sample would be all a hub's, or miss half the pairs.
-    dots = (factor[sample] @ factor.T).masked_fill_(lengths <= lengths[sample, None], 0)
+    dots = (factor[sample] @ factor.T).masked_fill_(places <= places[sample, None], 0)
     kept = max(1, round(len(dots) * min(pairs_per_node, size / 10)))
     return max(float(f"{float(dots.flatten().topk(kept).values[-1]):.2g}"), 1e-6)
 
@@ -125,16 +125,19 @@ def _candidates(given: "ELRGNN", view: View) -> tuple[list["ELRGNN"], Eigenspace
 def _merit(
     candidate: "ELRGNN", epochs: int, view: View, space: Eigenspace, seed: int
 ) -> tuple[float, float] | None:
-    """Validation accuracy and the negated loss, as for an epoch. None if the fit fails."""
+    """Validation accuracy and the negated loss, as for an epoch. None if it cannot train."""
     short = replace(candidate, epochs=epochs)
     try:
         with seeded(seed, view.device):
             pipeline = short.untrained(view)
             transform = cast(LearnedEstimate, pipeline.transform)
             transform.first = _FromSVD(rank=short.rank, space=space)
-            logits, labels = short.train(pipeline, view).logits[view.val], view.labels[view.val]
+            fitted = short.train(pipeline, view)
     except FitError:
         return None
+    if fitted.epoch == 1 and transform.pruner.kept > (short.stop_at_edges or 0):
+        return None  # too dense from the start
+    logits, labels = fitted.logits[view.val], view.labels[view.val]
     return float((logits.argmax(1) == labels).sum()), -float(cross_entropy(logits, labels))
 
 
@@ -161,5 +164,5 @@ def search(given: "ELRGNN", view: View, seed: int) -> "ELRGNN":
     best = ranked(others, heat)[:2]
     if any((each.rank or 0) > DEFAULT_RANK for each in best):  # it costs as much as two
         del best[1:]
-    # If all fail, a fit with the defaults says why.
-    return next(iter(ranked([first, *best], final)), first)
+    # If none could train, a whole fit with the defaults does, or says why.
+    return next(iter(ranked([first, *best], final)), given.with_defaults(view))

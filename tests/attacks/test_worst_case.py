@@ -87,6 +87,13 @@ def test_a_masked_gradient_is_flagged_and_does_not_help(small):
     assert left[1] < left[0] + 5 < small.accuracy(fitted.predictions) - 5
 
 
+def test_a_learned_graph_is_also_poisoned_with_only_the_model_retrained(small, trials):
+    victim = elrdgl.get_defense("elr_gnn", rank=8, epsilon=0.05, epochs=30)
+    attack("poisoning", victim=victim, effort=0.1).perturb(small, 0.2)
+    left = {trial.name: trial.accuracy for trial in trials[0]}
+    assert left["adaptive, learned graph held"] < left["no flips"] - 15
+
+
 def test_a_model_without_edges_gets_no_flips(small):
     assert len(attack("poisoning", victim="edge_free").perturb(small, 0.1)) == 0
 

@@ -225,6 +225,15 @@ def test_pro_gnn(view, name, every, monkeypatch):
     assert_close(seen[-1], model(dense_normalised(structure), features), atol=2e-4, rtol=1e-3)
 
 
+def test_adversarial_training_lengthens_only_its_default_step_on_a_large_graph():
+    assert [AdversarialTraining().first_step(nodes) for nodes in (100, 2500, 5000)] == [
+        200,
+        200,
+        800,
+    ]
+    assert AdversarialTraining(attack_lr=50).first_step(5000) == 50
+
+
 def test_adversarial_training_takes_its_loss_on_the_attacked_graph(view):
     settings, clean = (
         AdversarialTraining(dropout=0, attack_steps=5, epochs=5),

@@ -172,6 +172,13 @@ def test_a_large_graph_gets_short_rounds_and_a_bounded_estimate(small, monkeypat
     assert 100 < len(fitted.adjacency.pattern) < 1000
 
 
+def test_an_estimate_that_the_user_wants_dense_is_not_cut_short(small, monkeypatch):
+    monkeypatch.setattr(search, "_MOST_PAIRS", 600)
+    fitted = ELRGNN(prune=False, epochs=40).fit(small)
+    assert fitted.defense.stop_at_edges is None
+    assert fitted.epoch > 1
+
+
 def test_the_search_finds_the_low_rank_that_communities_need(cli):
     grid = """
         datasets: [{name: blocks, synthetic: {nodes: 2000}}]

@@ -1,10 +1,18 @@
 import pytest
 import torch
+from torch.nn import functional
 from torch.testing import assert_close
 
 from elrdgl.core.graphs import to_graph
 from elrdgl.nn.graph import Normalised, normalised_matrix
-from elrdgl.nn.layers import OperatorGraph, dropout, graph_conv
+from elrdgl.nn.layers import (
+    OperatorGraph,
+    cross_entropy,
+    dropout,
+    graph_conv,
+    linear,
+    squared_lengths,
+)
 from elrdgl.nn.optim import Adam, Momentum
 from tests.helpers import dense_normalised, generator, random_graph
 
@@ -53,3 +61,17 @@ def test_optimisers_match_torch():
             tensor.sin().sum().backward()
             twin.step()
     assert_close(ours, theirs)
+
+
+@pytest.mark.parametrize("columns", [1, 7, 40])
+def test_the_fast_forms_equal_torchs_to_the_second_order(columns):
+    rows = torch.randn(9, 5, generator=generator(), dtype=torch.float64).requires_grad_()
+    weights, labels = torch.randn(5, columns, generator=generator(1)).double(), torch.arange(9) % 5
+    for fast, plain in (
+        (lambda x: linear(x, weights), lambda x: x @ weights),
+        (squared_lengths, lambda x: x.square().sum(1, keepdim=True)),
+        (lambda x: cross_entropy(x, labels), lambda x: functional.cross_entropy(x, labels)),
+    ):
+        assert_close(fast(rows), plain(rows))
+        assert torch.autograd.gradcheck(fast, rows)
+        assert torch.autograd.gradgradcheck(fast, rows)

@@ -103,6 +103,14 @@ def test_first_and_second_derivatives(layout):
         )
 
 
+def test_gram_is_sampled_with_one_factor():
+    matrix = random_graph(7, density=0.5)
+    rows = torch.randn(7, 3, generator=generator(), dtype=torch.float64).requires_grad_()
+    assert_close(primitives.gram(matrix.pattern, rows), matrix.dots(rows, rows))
+    assert torch.autograd.gradcheck(partial(primitives.gram, matrix.pattern), rows)
+    assert torch.autograd.gradgradcheck(partial(primitives.gram, matrix.pattern), rows)
+
+
 def test_wrong_operands_never_reach_a_kernel():
     matrix = random_graph(5)
     with pytest.raises(ValueError, match="cannot multiply"):

@@ -1,4 +1,4 @@
-# Pro-GNN in a fortieth of the time: twenty epochs of its authors' are one here, with rates twenty
+# Pro-GNN with 25 eigendecompositions, not 1,000: twenty epochs of its authors' are one here, with rates twenty
 # times as high, and every second one has the nuclear step. PolBlogs has no features to be smooth in.
 defenses:
   Pro-GNN (approximate):

@@ -1,5 +1,6 @@
 # ELR-GNN's settings for Table I and Figure 2, chosen on validation accuracy within the space of
-# yaml/search/elr_gnn.yaml. docs/reproduction.md says how many trials each graph had.
+# yaml/search/elr_gnn.yaml. docs/reproduction.md says how many trials each graph had, and how the
+# ranks for nettack were chosen on attacked validation nodes.
 defenses:
   ELR-GNN:
     use: elr_gnn
