@@ -216,9 +216,14 @@ def test_an_attack_hurts_more_than_as_many_random_flips(name):
         "adaptive": {"effort": 0.3},
     }
     attack = elrdgl.get_attack(name, **effort.get(name, {}))
-    made = attack.perturb(arena(), 5 if attack.targeted else 0.15)
-    noise = elrdgl.get_attack("random").perturb(arena(), len(made) / arena().num_edges)
-    assert gcn_score(made, made.targets) < gcn_score(noise, made.targets) - 2
+
+    def lead(seed):
+        made = attack.perturb(arena(), 5 if attack.targeted else 0.15, seed=seed)
+        noise = elrdgl.get_attack("random").perturb(arena(), len(made) / arena().num_edges)
+        return gcn_score(noise, made.targets) - gcn_score(made, made.targets)
+
+    # MinMax is a game between two players: rounding alone moves its lead by 0 to 30 points.
+    assert np.mean([lead(seed) for seed in range(3 if name == "minmax" else 1)]) > 2
 
 
 @pytest.mark.parametrize("name", DEFENSES)

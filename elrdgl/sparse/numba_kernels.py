@@ -284,7 +284,8 @@ def scan(
         )
         inputs = _array(left[first:last]), panels, tile.dtype.type(floor), among, tile
         offsets, row, count = np.zeros(last - first + 1, np.int64), 0, 0
-        found, room = (offsets, offsets[:0], tile[0, :0]), min(max(limit, 0), 2**20)
+        found: Found = offsets, offsets[:0], tile[0, :0]
+        room = min(max(limit, 0), 2**20)
         while row < last - first:
             _, columns, values = found
             found = offsets, *(np.empty(room + tile.size, old.dtype) for old in (columns, values))
