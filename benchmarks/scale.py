@@ -1,7 +1,7 @@
 """Time and peak memory against the size of the graph, on all cores; prints Markdown and plots.
 
-Each method has its defaults. The accuracy is the defense's on the clean graph; for ``prbcd`` at 5%, a
-GCN's before and after.
+Each method has its defaults. The accuracy is the defense's on the clean graph; for ``prbcd``, that of a
+GCN which it has poisoned at 5%.
 """
 
 import argparse
@@ -23,12 +23,10 @@ def measure(method: str, graph: str) -> dict[str, Any]:
     made: list[Any] = []
     if method == "prbcd":
         elapsed = seconds(lambda: made.append(elrdgl.get_attack(method).perturb(dataset, 0.05)))
-        fits = map(elrdgl.get_defense("gcn").fit, (dataset, dataset.perturbed(made[0])))
+        made.append(elrdgl.get_defense("gcn").fit(dataset.perturbed(made[0])))
     else:
         elapsed = seconds(lambda: made.append(elrdgl.get_defense(method).fit(dataset)))
-        fits = made
-    scores = (f"{dataset.accuracy(fitted.predictions):.1f}%" for fitted in fits)
-    return {"seconds": elapsed, "accuracy": " to ".join(scores)}
+    return {"seconds": elapsed, "accuracy": dataset.accuracy(made[-1].predictions)}
 
 
 def plot(results: dict[tuple[str, str], dict], path: Path) -> None:
@@ -63,7 +61,7 @@ def main() -> None:
         return
     print_row("graph", *(f"`{method}`" for method in METHODS))
     print_row("---", *["--:"] * len(METHODS))
-    results, cell = {}, "{seconds:,.1f} s, {gb:.2f} GB, {accuracy}"
+    results, cell = {}, "{seconds:,.1f} s, {gb:.2f} GB, {accuracy:.1f}%"
     for graph in options.graphs:
         for method in METHODS:
             results[method, graph] = ask(
