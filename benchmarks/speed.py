@@ -31,7 +31,7 @@ CASES = {
     "mettack": Case("flip", (D, G), ("cora", "pubmed")),
     "mettack_approximate": Case("flip", (D,)),
     "nettack": Case("target", (D, G)),
-    "integrated_gradients": Case("target", (G,)),
+    "integrated_gradients": Case("target"),
     "random": Case("attack", (D, G)),
     **dict.fromkeys(("dice", "dice_with_labels"), Case("attack", (D, G), theirs="dice")),
     **dict.fromkeys(("pgd", "minmax"), Case("step", (D, G))),

@@ -41,12 +41,12 @@ def as_pyg(graph: Dataset) -> Data:
     )
 
 
-def per_target(graph: Dataset, strike: Callable[[int], object], count: int = 5) -> float:
+def per_target(graph: Dataset, strike: Callable[[int], object]) -> float:
     """The mean time on the published targets, after one that compiles any kernels."""
     listed = json.loads((FOLDER / f"{graph.name}_nettacked_nodes.json").read_text())
-    first, *others = listed["attacked_test_nodes"][: count + 1]
+    first, *others = listed["attacked_test_nodes"][:6]
     strike(first)
-    return seconds(lambda: [strike(target) for target in others]) / count
+    return seconds(lambda: [strike(target) for target in others]) / len(others)
 
 
 def fit_time(epoch: Callable[[], object]) -> float:

@@ -43,7 +43,8 @@ def time_defense(case: str, data: Data) -> float:
     filtering = seconds(lambda: made.append(FILTERS[case](data))) if case in FILTERS else 0
     model = MODELS[case](data.num_features, int(data.y.max()) + 1)
     trainer = get_trainer(model)(model)
-    parts = [{"data": made[-1], "mask": nodes} for nodes in (data.train, data.val)]
+    inputs = {"x": data.x, "y": data.y} if case == "mlp" else {"data": made[-1]}
+    parts = [inputs | {"mask": nodes} for nodes in (data.train, data.val)]
     return filtering + fit_time(partial(trainer.fit, *parts, verbose=0, epochs=1))
 
 
@@ -64,15 +65,15 @@ def time_attack(case: str, dataset: str) -> float:
     train(model := models.GCN(data.num_features, int(data.y.max()) + 1, **linear), data, 30)
     if case == "mettack":
         others = torch.cat([data.val, data.test])
-        return timed(untargeted.Metattack(data).setup_surrogate(model, data.train, others), 1)
+        (attack := untargeted.Metattack(data)).setup_surrogate(model, data.train, others)
+        return timed(attack, 1)
     if case in ("pgd", "minmax"):
         kind = untargeted.PGDAttack if case == "pgd" else untargeted.MinmaxAttack
         attack = kind(data).setup_surrogate(model, data.train)
         attack.bernoulli_sample = lambda odds, *_, **__: odds.round()  # the rounding is not a step
         return timed(attack, edges // 20, epochs=4) / 4
-    attack = (targeted.Nettack if case == "nettack" else targeted.IGAttack)(data)
-    attack.setup_surrogate(model)
-    return per_target(graph, partial(timed, attack, num_budgets=5), 5 if case == "nettack" else 1)
+    (attack := targeted.Nettack(data)).setup_surrogate(model)
+    return per_target(graph, partial(timed, attack, num_budgets=5))
 
 
 def time_case(case: str, dataset: str) -> float:

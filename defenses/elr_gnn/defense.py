@@ -19,7 +19,7 @@ from elrdgl.nn.training import Trainer
 from elrdgl.sparse.spectral import resolve_rank
 
 _BYTES_PER_NODE_AND_COLUMN = 60
-_BYTES_PER_NODE_FOR_PAIRS = 4000
+_BYTES_PER_NODE_FOR_PAIRS = 5000
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -25,7 +25,7 @@ from elrdgl.progress import phase
 from elrdgl.sparse.spectral import resolve_rank
 
 # For each node.
-_BYTES_PER_COLUMN, _BYTES_PER_ANCHOR, _BYTES_PER_CLASS, _BYTES_OF_NETWORK = 40, 12, 100, 3000
+_BYTES_PER_COLUMN, _BYTES_PER_ANCHOR, _BYTES_PER_CLASS, _BYTES_OF_NETWORK = 20, 12, 100, 2000
 
 
 def _scores(graph: Graph, trust: Tensor) -> EdgeScores:
