@@ -83,7 +83,7 @@ def time_methods(dataset: elrdgl.Dataset, folder: Path, audits_all: bool) -> dic
             "fit_seconds",
             {"attacks": {"clean": attacks.pop("clean")}, "defenses": defenses},
         ),
-        ("attack", "attack_seconds", {"attacks": attacks, "defenses": {"mlp": defenses["mlp"]}}),
+        ("attack", "attack_seconds", {"attacks": attacks, "defenses": {"gcn": defenses["gcn"]}}),
     ):
         (folder / "grid.yaml").write_text(json.dumps(grid | own))
         command(folder, "grid", "grid.yaml", "--jobs", 1)
