@@ -18,7 +18,7 @@ from defenses.gcn import GCN
 from elrdgl import Audit, Dataset, Perturbation, View
 from elrdgl.audit.metrics import Answers
 from elrdgl.nn.model import Pipeline
-from elrdgl.nn.training import Trainer
+from elrdgl.nn.training import Trainer, rows_at
 
 # A graph, the share of its labels that are given, and the share that its smallest class is cut to.
 PREDICTIONS = [
@@ -33,7 +33,7 @@ class WeightedTrainer(Trainer):
     def criterion(self, logits: Tensor) -> Tensor:
         labels = self.view.labels[self.view.train]
         weights = 1 / labels.bincount(minlength=logits.shape[1]).clamp(min=1)
-        return cross_entropy(logits[self.view.train], labels, weights)
+        return cross_entropy(rows_at(logits, self.view.train, self.view), labels, weights)
 
 
 class WeightedGCN(GCN):

@@ -16,7 +16,7 @@ from elrdgl.nn.gcn import GCNDefense
 from elrdgl.nn.graph import Graph
 from elrdgl.nn.layers import cross_entropy
 from elrdgl.nn.model import Pipeline
-from elrdgl.nn.training import Trainer, Update
+from elrdgl.nn.training import Slope, Trainer, Update, differentiate
 from elrdgl.sparse.matrix import Sum
 
 _PAPERS_RATE, _PAPERS_NODES = 200.0, 2500
@@ -52,10 +52,11 @@ class AdversarialTrainer(Trainer):
             self.flips.values * flip_changes(edges.at(self.flips.pairs))
         )
 
-        def loss(graph: Graph) -> Tensor:
-            return self.error(graph.with_weights(Sum(graph.adjacency, changes)), training=True)
+        def slope(graph: Graph) -> Slope:
+            attacked = graph.with_weights(Sum(graph.adjacency, changes))
+            return differentiate(self.error(attacked, training=True), self.adam.parameters, graph)
 
-        yield Update([self.adam], loss)
+        yield Update([self.adam], slope)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,19 +15,25 @@ from elrdgl.nn.graph import Graph
 from elrdgl.nn.layers import dropout, glorot, linear
 from elrdgl.nn.messages import EdgeList, directed_edges
 from elrdgl.nn.model import Model
-from elrdgl.sparse.matrix import Features
+from elrdgl.sparse.matrix import Features, take_rows
 
 _BYTES_PER_EDGE_AND_HEAD = 70
 
 
-def _copies(graph: Graph, heads: int) -> EdgeList:
-    return directed_edges(graph, self_loops=True)[0].copies(heads)
+def _layer_inputs(graph: Graph, focus: Tensor | None) -> tuple[Features, EdgeList, EdgeList]:
+    """The features, and the edges of each layer, that the logits of ``focus`` depend on."""
+    edges = directed_edges(graph, self_loops=True)[0]
+    if focus is None:
+        return graph.features, edges, edges
+    second, near = edges.block(focus)
+    first, far = edges.block(near)
+    return take_rows(graph.features, far), first, second
 
 
 class Attention(nn.Module):
     """``h_i = sum_j softmax_j(LeakyReLU(a . W x_i + b . W x_j)) W x_j`` for each head, side by side.
 
-    (nodes, inputs) to (nodes, heads x outputs).
+    (sources, inputs) to (targets, heads x outputs).
     """
 
     def __init__(self, inputs: int, outputs: int, heads: int) -> None:
@@ -36,21 +42,17 @@ class Attention(nn.Module):
         self.own, self.other = glorot(heads, outputs), glorot(heads, outputs)
         self.bias = nn.Parameter(torch.zeros(heads * outputs))
 
-    def forward(self, graph: Graph, features: Features, rate: float = 0.0) -> Tensor:
+    def forward(self, edges: EdgeList, features: Features, rate: float = 0.0) -> Tensor:
         """``rate`` is that of dropout, on the inputs and on the attention."""
         heads, outputs = self.own.shape
-        edges, values = (
-            graph.memo(_copies, heads),
-            linear(dropout(features, rate, True), self.weight),
-        )
-        own, other = (
-            linear(values, torch.block_diag(*a).T).flatten() for a in (self.own, self.other)
-        )
-        scores = own.index_select(0, edges.targets) + other.index_select(0, edges.sources)
-        weights = edges.exponentials(leaky_relu(scores, 0.2))
-        totals = edges.propagate(values.new_ones(edges.size, 1), weights)
-        sums = edges.propagate(values.view(-1, outputs), dropout(weights, rate, True))
-        return (sums * totals.reciprocal()).view(-1, heads * outputs) + self.bias
+        values = linear(dropout(features, rate, True), self.weight)
+        by_head = torch.eye(heads, device=values.device)[:, None, None]
+        attention = torch.stack([self.own, self.other], 2)[..., None] * by_head
+        ends = linear(values, attention.view(-1, 2 * heads)).view(-1, 2, heads)
+        weights = edges.exponentials(leaky_relu(edges.add_ends(ends), 0.2))
+        totals = edges.propagate(values.new_ones(len(values), heads, 1), weights)
+        sums = edges.propagate(values.view(-1, heads, outputs), dropout(weights, rate, True))
+        return (sums * totals.reciprocal()).flatten(1) + self.bias
 
 
 @replayable
@@ -63,7 +65,8 @@ class GATModel(Model):
 
     def decode(self, graph: Graph, code: None) -> Tensor:
         rate = self.dropout * self.training
-        return self.second(graph, elu(self.first(graph, graph.features, rate)), rate)
+        features, first, second = graph.memo(_layer_inputs, graph.focus)
+        return self.second(second, elu(self.first(first, features, rate)), rate)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -88,7 +88,7 @@ class GNNGuardModel(GCNModel):
     def decode(self, graph: Graph, code: tuple[Tensor, Importance]) -> Tensor:  # type: ignore[override]
         first, (hidden, second) = self.operator(graph), code
         hidden = self.noisy_hidden(graph, hidden)
-        return self.classify(_Remembered(first, second, self.memory.sigmoid()), hidden)
+        return self.classify(graph, _Remembered(first, second, self.memory.sigmoid()), hidden)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,9 +10,17 @@ from elrdgl.nn.graph import Graph
 from elrdgl.sparse.matrix import Operator
 
 
+@dataclass(frozen=True)
 class _Identity:
+    """The identity matrix, or some ``rows`` of it."""
+
+    rows: Tensor | None = None
+
     def __matmul__(self, dense: Tensor) -> Tensor:
-        return dense
+        return dense if self.rows is None else dense.index_select(0, self.rows)
+
+    def take_rows(self, rows: Tensor) -> "_Identity":
+        return _Identity(rows)
 
 
 @replayable

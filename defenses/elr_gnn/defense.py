@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, Self, cast
 
 from defenses.elr_gnn.estimate import Estimate
+from defenses.elr_gnn.objective import Objective
 from defenses.elr_gnn.search import defaults, search
-from defenses.elr_gnn.training import Alternation, Joint, Objective
+from defenses.elr_gnn.training import Alternation, Joint
 from defenses.elr_gnn.transform import LearnedEstimate, LowRankEstimate
 from elrdgl.core.fitted import Fitted
 from elrdgl.core.memory import require_memory
@@ -115,7 +116,7 @@ class ELRGNN(GCNDefense):
             lambda_fr=self.use_fr * (self.lambda_fr or 0.0),
             compares_normalised=self.similarity == "normalised",
             squared_norms=self.squared_norms,
-            straight_through=bool(self.straight_through),
+            has_own_degrees=self.degrees == "estimate",
         )
 
     def build_trainer(self, pipeline: Pipeline, view: View) -> Trainer:

@@ -13,9 +13,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from defenses.elr_gnn.dense import DenseEdges, DenseGram
+from defenses.elr_gnn.kept import Kept, KeptEntries, MaskedMatrix
 from elrdgl.errors import FitError
-from elrdgl.sparse.matrix import SparseMatrix
 from elrdgl.sparse.pattern import Layout, Pattern
 from elrdgl.sparse.primitives import compact, gram, scan
 
@@ -59,22 +58,25 @@ class Pruner:
         )
         return is_small and device.type != "cpu" and not self.landmarks
 
-    def __call__(self, factor: Tensor) -> SparseMatrix | DenseEdges:
-        """The kept entries, differentiable in ``factor`` (nodes, rank)."""
+    def __call__(self, factor: Tensor, diagonal: Tensor) -> Kept:
+        """The kept entries and a ``diagonal`` (nodes,), differentiable in that and in ``factor``."""
         if self.is_dense(len(factor), factor.device):
-            return DenseEdges(DenseGram.apply(factor, self.epsilon))
+            return MaskedMatrix.pruned(factor, self.epsilon, diagonal)
         rows, limit = factor.detach(), edge_limit(self.max_edges, len(factor))
         if candidates := self._current_candidates(rows, limit):
-            dots = gram(candidates.pattern, rows)
-            found: Any = compact(candidates.pattern, dots, self.epsilon)
-            candidates.wasted += _CANDIDATE_COST * (len(dots) - len(found[0]))
+            found: Any = candidates.pattern, gram(candidates.pattern, rows)
         else:
             found = self._scan(rows, rows, rows.norm(dim=1) * (1 + _ROUNDING), limit)
         if found is None:
             raise FitError(self._too_dense(rows, limit))
-        kept = SparseMatrix(found[0], found[1], Layout.SYMMETRIC)
-        self._previous, self.kept = rows, len(kept.pattern)
-        return kept.with_values(gram(kept.pattern, factor, kept.values))
+        kept = KeptEntries(*compact(found[0], found[1], self.epsilon, diagonal), Layout.SYMMETRIC)
+        self._previous, self.kept = rows, len(kept.pattern) - len(rows)
+        if candidates:
+            candidates.wasted += _CANDIDATE_COST * (len(candidates.pattern) - self.kept)
+        if not factor.requires_grad:
+            return kept
+        values = gram(kept.pattern, factor, kept.values)
+        return kept.with_values(values.index_copy(0, kept.loops, diagonal))
 
     def _current_candidates(self, rows: Tensor, limit: int) -> _Candidates | None:
         """Candidates that hold for ``rows``, or None where a plain scan is cheaper."""

@@ -1,46 +1,24 @@
 """Equations 8 to 11: the estimate and a GCN, learned together."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, cast
 
+import torch
 from torch import Tensor, nn
 
 from defenses.elr_gnn.estimate import Estimate
+from defenses.elr_gnn.objective import Watched
 from defenses.elr_gnn.transform import LearnedEstimate
 from elrdgl.core.view import View
 from elrdgl.nn.graph import Graph
 from elrdgl.nn.model import Pipeline
 from elrdgl.nn.optim import Momentum
-from elrdgl.nn.training import Trainer, Update
+from elrdgl.nn.training import Slope, Trainer, Update, differentiate
 from elrdgl.sparse.matrix import Operator
 
 if TYPE_CHECKING:
     from defenses.elr_gnn.defense import ELRGNN
-
-Penalised = tuple[Estimate, Tensor | float]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Objective:
-    lambda_sim: float
-    lambda_fr: float
-    compares_normalised: bool
-    squared_norms: bool
-    straight_through: bool
-
-    def __call__(self, transform: LearnedEstimate, graph: Graph) -> Penalised:
-        """The normalised estimate, and ``lambda_sim L_Sim + lambda_fr L_Fr``."""
-        factor, terms = transform.vectors * transform.roots, []
-        pruned, normalised = transform.estimates(factor, graph, self.straight_through)
-        if self.lambda_sim:
-            compared = normalised if self.compares_normalised else pruned
-            terms.append((self.lambda_sim, compared.squared_distance(graph.matrix)))
-        if self.lambda_fr:
-            terms.append((self.lambda_fr, pruned.lengths.sum()))
-        norms = (weight * (norm if self.squared_norms else norm.sqrt()) for weight, norm in terms)
-        return normalised, sum(norms)
 
 
 class _EstimateTrainer(Trainer):
@@ -48,10 +26,8 @@ class _EstimateTrainer(Trainer):
 
     def __init__(self, settings: "ELRGNN", pipeline: Pipeline, view: View) -> None:
         super().__init__(settings, pipeline, view)
-        self.transform, self.objective = (
-            cast(LearnedEstimate, pipeline.transform),
-            settings.objective,
-        )
+        self.transform = cast(LearnedEstimate, pipeline.transform)
+        self.objective = settings.objective
 
     def start(self, graph: Graph) -> list[tuple[Tensor, Tensor]]:
         first, vectors = self.transform.start(graph), self.transform.vectors
@@ -73,6 +49,16 @@ class _EstimateTrainer(Trainer):
     def logits(self, graph: Graph, estimate: Operator, training: bool) -> Tensor:
         return self.model.train(training)(graph.with_weights(estimate, is_normalised=True))
 
+    def estimates(self, graph: Graph) -> tuple[Estimate, Estimate]:
+        """The pruned estimate and the normalised one. Only an attack differentiates them."""
+        with torch.set_grad_enabled(graph.requires_grad):
+            factor = self.transform.vectors * self.transform.roots
+            return self.transform.estimates(factor, graph, bool(self.settings.straight_through))
+
+    def vectors_gradient(self, graph: Graph, seen: Watched, pulls: Sequence[Tensor]) -> Tensor:
+        with torch.set_grad_enabled(graph.requires_grad):
+            return self.objective.gradient(seen, pulls, graph.matrix).mul_(self.transform.roots)
+
 
 class Alternation(_EstimateTrainer):
     """An Adam step on the GCN (10), then an SGD step on U_d (11), with validation between them.
@@ -82,40 +68,39 @@ class Alternation(_EstimateTrainer):
 
     def updates(self, epoch: int) -> Iterator[Update]:
         if epoch > 1:
-            yield Update([self.sgd], self.structure_loss)
-        yield Update([self.adam], self.loss)
+            yield Update([self.sgd], self.structure_slope)
+        yield Update([self.adam], self.slope)
 
     def loss(self, graph: Graph) -> Tensor:
-        estimate, _ = self.share(graph, self.objective(self.transform, graph))
-        operator = estimate if graph.requires_grad else estimate.weights.detach()
-        return self.criterion(self.logits(graph, operator, training=True))
+        _, estimate = self.share(graph, self.estimates(graph))
+        return self.criterion(self.logits(graph, estimate, training=True))
 
-    def _forward(self, graph: Graph) -> tuple[Tensor, Tensor | float]:
-        estimate, penalty = self.shared(graph, lambda: self.objective(self.transform, graph))
-        # Frozen, the weights spare the backward pass a product.
-        self.model.requires_grad_(graph.requires_grad)
-        logits = self.logits(graph, estimate, training=False)
-        self.model.requires_grad_(True)
-        return logits, penalty
+    def _forward(self, graph: Graph) -> tuple[Tensor, Watched]:
+        seen = Watched(*self.shared(graph, lambda: self.estimates(graph)))
+        return self.logits(graph, seen, training=False), seen
 
-    def evaluate(self, graph: Graph) -> Tensor:
+    def evaluate(self, graph: Graph, focus: Tensor | None = None) -> Tensor:
         return self.share(graph, self._forward(graph))[0]
 
-    def structure_loss(self, graph: Graph) -> Tensor:
-        logits, penalty = self.shared(graph, lambda: self._forward(graph))
-        return self.criterion(logits) + penalty
+    def structure_slope(self, graph: Graph) -> Slope:
+        logits, seen = self.shared(graph, lambda: self._forward(graph))
+        error, pulls = differentiate(self.criterion(logits), seen.results, graph)
+        return error, [self.vectors_gradient(graph, seen, pulls)]
 
 
 class Joint(_EstimateTrainer):
     """One step of both on the whole loss (9): an ablation."""
 
     def updates(self, epoch: int) -> Iterator[Update]:
-        yield Update([self.sgd, self.adam], self.loss)
+        yield Update([self.sgd, self.adam], self.slope)
 
-    def loss(self, graph: Graph) -> Tensor:
-        estimate, penalty = self.shared(graph, lambda: self.objective(self.transform, graph))
-        return self.criterion(self.logits(graph, estimate, training=True)) + penalty
+    def slope(self, graph: Graph) -> Slope:
+        seen = Watched(*self.shared(graph, lambda: self.estimates(graph)))
+        error = self.criterion(self.logits(graph, seen, training=True))
+        _, found = differentiate(error, [*seen.results, *self.adam.parameters], graph)
+        layers = len(seen.results)
+        return error, [self.vectors_gradient(graph, seen, found[:layers]), *found[layers:]]
 
-    def evaluate(self, graph: Graph) -> Tensor:
-        estimate, _ = self.share(graph, self.objective(self.transform, graph))
+    def evaluate(self, graph: Graph, focus: Tensor | None = None) -> Tensor:
+        _, estimate = self.share(graph, self.estimates(graph))
         return self.logits(graph, estimate, training=False)

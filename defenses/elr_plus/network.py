@@ -41,7 +41,12 @@ class NetworkModel(Model):
         return _layer(graph, graph.features, self.first, self.first_bias).relu_()
 
     def decode(self, graph: Graph, code: Tensor) -> Tensor:
-        return _layer(graph, dropout(code, _DROPOUT, self.training), self.second, self.second_bias)
+        states = dropout(code, _DROPOUT, self.training)
+        if graph.focus is None or not (rows := graph.focus_rows(graph.normalised())):
+            return _layer(graph, states, self.second, self.second_bias)
+        own, near = self.second.chunk(2, 1)
+        logits = linear(rows @ states, near) + linear(states.index_select(0, graph.focus), own)
+        return logits + self.second_bias
 
 
 @dataclass(frozen=True, kw_only=True)

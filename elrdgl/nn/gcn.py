@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
 from elrdgl.core.replay import replayable
@@ -36,18 +37,18 @@ class GCNModel(Model):
             return hidden
         return self.embed(self.operator(graph), graph.features, self.training)
 
-    def classify(self, adjacency: Operator, hidden: Tensor) -> Tensor:
-        hidden, (inputs, outputs) = (
-            dropout(hidden, self.dropout, self.training),
-            self.second.weight.shape,
-        )
-        return self.second(OperatorGraph(adjacency), Tall(hidden) if inputs > outputs else hidden)
+    def classify(self, graph: Graph, adjacency: Operator, hidden: Tensor) -> Tensor:
+        hidden, layer = dropout(hidden, self.dropout, self.training), self.second
+        if rows := graph.focus_rows(adjacency):
+            return torch.addmm(layer.bias, rows @ hidden, layer.weight)
+        inputs, outputs = layer.weight.shape
+        return layer(OperatorGraph(adjacency), Tall(hidden) if inputs > outputs else hidden)
 
     def encode(self, graph: Graph) -> Tensor | None:
         return None if self.input_dropout else self.noisy_hidden(graph, None)
 
     def decode(self, graph: Graph, code: Tensor | None) -> Tensor:
-        return self.classify(self.operator(graph), self.noisy_hidden(graph, code))
+        return self.classify(graph, self.operator(graph), self.noisy_hidden(graph, code))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-from elrdgl.sparse.matrix import Features, Operator, SparseMatrix, inverse_power
+from elrdgl.sparse.matrix import Features, Operator, SparseMatrix, inverse_power, take_rows
 from elrdgl.sparse.pattern import Pattern
 
 T = TypeVar("T")
@@ -170,6 +170,10 @@ def normalised_matrix(adjacency: SparseMatrix, power: float = 0.5) -> SparseMatr
     return adjacency.with_loops().scaled(Normalised(adjacency, adjacency.ones(), power).scale)
 
 
+def _rows(graph: "Graph", operator: Any, nodes: Tensor) -> Operator:
+    return operator.take_rows(nodes)
+
+
 @dataclass(frozen=True, eq=False)
 class Graph(_Memo):
     """Weighted edges between ``nodes``.
@@ -181,6 +185,7 @@ class Graph(_Memo):
             take their gradients in it. It is not a weight: no model may ignore it.
         is_normalised: whether the weights have their self-loops and normalisation already.
         source: the tensor that an attack has made the presence and the features of, if it has.
+        focus: the only nodes whose logits are wanted, (k,). A model may then give just their rows.
     """
 
     weights: Operator
@@ -188,6 +193,7 @@ class Graph(_Memo):
     presence: Tensor | None = None
     is_normalised: bool = False
     source: Tensor | None = None
+    focus: Tensor | None = field(default=None, init=False)  # a graph made from this one has none
 
     @property
     def features(self) -> Features:
@@ -241,6 +247,20 @@ class Graph(_Memo):
             return normalised_matrix(adjacency, power)
         return Normalised(adjacency, self.nodes.ones, power)
 
+    def focused(self, nodes: Tensor) -> "Graph":
+        """This graph and all that it has memoised, with a ``focus`` if that would spare work."""
+        if self.presence is not None or 2 * len(nodes) > self.nodes.size:
+            return self
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), focus=nodes)
+        return twin
+
+    def focus_rows(self, operator: Operator) -> Operator | None:
+        """The rows of ``operator`` at the focus, if there is one and they can be taken."""
+        if self.focus is None or not hasattr(operator, "take_rows"):
+            return None
+        return self.memo(_rows, operator, self.focus)
+
     def with_weights(self, weights: Operator, is_normalised: bool = False) -> "Graph":
         """Other edges, all of which exist, between the same nodes."""
         return Graph(weights, self.nodes, None, is_normalised)
@@ -256,9 +276,7 @@ class Graph(_Memo):
     def induced(self, keep: Tensor, nodes: Nodes) -> "Graph":
         """The subgraph on ``nodes``, which are those where the mask ``keep`` (nodes,) is true."""
         if self.nodes.requires_grad:
-            features, kept = self.features, keep.nonzero()[:, 0]
-            rows = features[kept] if isinstance(features, Tensor) else features.take_rows(kept)
-            nodes = nodes.with_features(rows)
+            nodes = nodes.with_features(take_rows(self.features, keep.nonzero()[:, 0]))
         inner, place = self.select(keep[self.edges.pairs].all(1)), keep.cumsum(0) - 1
         ends = place[inner.edges.pairs].T
         pattern = Pattern.from_rows(ends[0], ends[1], (nodes.size, nodes.size))

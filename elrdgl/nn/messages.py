@@ -4,9 +4,9 @@ Where each probability is 0 or 1, every result is that of the graph with just th
 probability 1. In between it is smooth, to any order.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from math import prod
+from math import log
 from weakref import WeakKeyDictionary
 
 import torch
@@ -15,6 +15,7 @@ from torch import Tensor
 from elrdgl.nn.graph import Graph
 from elrdgl.sparse.matrix import SparseMatrix
 from elrdgl.sparse.pattern import Pattern
+from elrdgl.sparse.primitives import peaks
 
 _LARGEST_EXPONENT = 30.0
 
@@ -26,62 +27,69 @@ def _column(values: Tensor, like: Tensor) -> Tensor:
 
 @dataclass(frozen=True, eq=False)
 class EdgeList:
-    """Edge e goes from ``sources[e]`` to ``targets[e]``, and exists with ``presence[e]``."""
+    """Edge e goes from ``sources[e]`` to ``targets[e]``, and exists with ``presence[e]``.
+
+    Attributes:
+        size: the number of nodes; in a block, of those that are targets.
+        compressed: a row of sources for each target, if the edges are in that order.
+    """
 
     sources: Tensor
     targets: Tensor
     size: int
     presence: Tensor | None = None
-    # For each number of heads, ``_pattern``. Lists that differ in presence alone share it.
-    _patterns: dict[int, tuple[Pattern, Tensor | None]] = field(default_factory=dict)
+    compressed: Pattern | None = None
 
     def __len__(self) -> int:
         return len(self.sources)
 
-    def _pattern(self, heads: int) -> tuple[Pattern, Tensor | None]:
-        """Compressed rows of targets, and each entry's place in a flattened (edges, heads).
+    @cached_property
+    def _rows(self) -> tuple[Pattern, Tensor | None]:
+        """``compressed``, and each entry's edge unless they are in order."""
+        if self.compressed is not None:
+            return self.compressed, None
+        rows, order = self.targets.sort(stable=True)
+        pattern = Pattern.from_rows(rows, self.sources[order], (self.size, self.size))
+        return replace(pattern, mostly_zero=self.presence is not None), order
 
-        The heads are disjoint copies of the graph, with row ``i heads + h`` for node i in head h,
-        so that one sparse product serves them all.
+    def block(self, nodes: Tensor) -> tuple["EdgeList", Tensor]:
+        """The edges that end in ``nodes`` (k,), all of which exist, and the nodes that they start at.
+
+        As in DGL's blocks, each end is numbered among its own kind, and targets lead the sources.
         """
-        if heads not in self._patterns:
-            if heads == 1:
-                rows, order = self.targets.sort(stable=True)
-                pattern = Pattern.from_rows(rows, self.sources[order], (self.size, self.size))
-            else:
-                single, places = self._pattern(1)
-                rows = torch.arange(self.size * heads, device=self.sources.device)
-                copies, entries = single.take_rows(rows // heads)
-                head = copies.rows % heads
-                pattern = Pattern(copies.offsets, copies.columns * heads + head, (len(rows),) * 2)
-                order = (entries if places is None else places[entries]) * heads + head
-            self._patterns[heads] = replace(pattern, mostly_zero=self.presence is not None), order
-        return self._patterns[heads]
-
-    def copies(self, heads: int) -> "EdgeList":
-        """One disjoint copy of the graph for each head, with its edges in order of their targets."""
-        pattern, order = self._pattern(heads)
-        presence = self.presence
-        if presence is not None and order is not None:
-            presence = presence.index_select(0, order // heads)
-        return EdgeList(
-            pattern.columns, pattern.rows, self.size * heads, presence, {1: (pattern, None)}
+        pattern, _ = self._rows[0].take_rows(nodes)
+        is_other = nodes.new_zeros(self.size, dtype=torch.bool).index_fill_(
+            0, pattern.columns, True
         )
+        senders = torch.cat([nodes, is_other.index_fill_(0, nodes, False).nonzero()[:, 0]])
+        places = nodes.new_zeros(self.size)
+        places[senders] = torch.arange(len(senders), device=nodes.device)
+        pattern = Pattern(pattern.offsets, places[pattern.columns], (len(nodes), len(senders)))
+        return EdgeList(pattern.columns, pattern.rows, len(nodes), None, pattern), senders
+
+    @cached_property
+    def _ends(self) -> Pattern:
+        columns = torch.stack([2 * self.targets, 2 * self.sources + 1], 1).flatten()
+        offsets = 2 * torch.arange(len(self) + 1, device=columns.device)
+        return Pattern(offsets, columns, (len(self), 2 * self._rows[0].shape[1]))
+
+    def add_ends(self, values: Tensor) -> Tensor:
+        """``values[targets, 0] + values[sources, 1]``, from (nodes, 2, k) to (edges, k)."""
+        return SparseMatrix(self._ends, values.new_ones(2 * len(self))) @ values.flatten(0, 1)
 
     def weigh(self, messages: Tensor) -> Tensor:
         """``messages`` (edges, ...), each times the presence of its edge."""
         return messages if self.presence is None else messages * _column(self.presence, messages)
 
-    def _matrix(self, values: Tensor, heads: int) -> SparseMatrix:
-        pattern, order = self._pattern(heads)
-        values = values.reshape(-1)
+    def _matrix(self, values: Tensor) -> SparseMatrix:
+        pattern, order = self._rows
         return SparseMatrix(pattern, values if order is None else values.index_select(0, order))
 
     @cached_property
     @torch.enable_grad()  # a later caller may need the gradient that the first does not
     def _adjacency(self) -> SparseMatrix:
         ones = torch.ones(len(self), device=self.sources.device)
-        return self._matrix(ones if self.presence is None else self.presence, 1)
+        return self._matrix(ones if self.presence is None else self.presence)
 
     def degrees(self, ends: Tensor) -> Tensor:
         """The expected number of edges at each node, for ``ends`` that are sources or targets."""
@@ -103,11 +111,10 @@ class EdgeList:
 
         ``values`` is (nodes, ..., k), and ``weights`` is (edges,) or (edges, ..., 1).
         """
-        heads = 1 if weights is None else prod(weights.shape[1:])
-        matrix = self._adjacency if weights is None else self._matrix(self.weigh(weights), heads)
-        if matrix.values.dtype != values.dtype:
-            matrix = matrix.with_values(matrix.values.to(values.dtype))
-        return (matrix @ values.reshape(self.size * heads, -1)).view(values.shape)
+        matrix = self._adjacency if weights is None else self._matrix(self.weigh(weights))
+        if matrix.values.ndim > 2 or matrix.values.dtype != values.dtype:
+            matrix = matrix.with_values(matrix.values.to(values.dtype).view(len(self), -1))
+        return (matrix @ values.reshape(len(values), -1)).view(self.size, *values.shape[1:])
 
     def sum(self, messages: Tensor) -> Tensor:
         """(edges, ...) to (nodes, ...), by target."""
@@ -153,11 +160,12 @@ class EdgeList:
         take all of it, and an attack would learn to use edges that hardly exist.
         """
         if self.presence is None:
-            (pattern, order), fixed = self._pattern(1), scores.detach()
-            fixed = fixed if order is None else fixed.index_select(0, order)
-            # Five times as fast as ``_largest``, but without its second derivative.
-            peaks = torch.segment_reduce(fixed, "max", offsets=pattern.offsets, unsafe=True)
-            return (scores - peaks.index_select(0, self.targets)).exp_()
+            (pattern, order), fixed = self._rows, scores.detach().reshape(len(self), -1)
+            largest = peaks(pattern, fixed if order is None else fixed.index_select(0, order))
+            if order is not None:
+                largest = torch.empty_like(largest).index_copy_(0, order, largest)
+            # On a CPU, exp2 is four times as fast as exp.
+            return (scores - largest.view(scores.shape)).mul_(1 / log(2)).exp2_()
         degrees = _column(self.in_degrees, scores).clamp(min=1e-6)
         usual = (self.sum(scores) / degrees + degrees.log()).index_select(0, self.targets)
         below = (usual - scores).clamp(-_LARGEST_EXPONENT, _LARGEST_EXPONENT)
@@ -187,7 +195,7 @@ def _directed(edges: SparseMatrix, self_loops: bool) -> tuple[EdgeList, Tensor]:
         entries = torch.cat([entries, torch.full_like(loops, count)])[order]
     pattern = Pattern.from_rows(targets, sources, (size, size))
     pattern = replace(pattern, mostly_zero=edges.pattern.mostly_zero)
-    return EdgeList(sources, targets, size, None, {1: (pattern, None)}), entries
+    return EdgeList(sources, targets, size, None, pattern), entries
 
 
 def directed_edges(graph: Graph, self_loops: bool) -> tuple[EdgeList, Tensor]:

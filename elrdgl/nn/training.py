@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import torch
@@ -40,19 +40,32 @@ class Training(Settings):
     patience: Count | None = None
 
 
+Slope = tuple[Tensor, Sequence[Tensor]]  # a loss, and its gradients
+
+
+def differentiate(loss: Tensor, inputs: Sequence[Tensor], graph: Graph) -> Slope:
+    """The gradients are themselves differentiable if an attack on ``graph`` goes through them."""
+    recorded = graph.requires_grad
+    return loss, torch.autograd.grad(loss, inputs, create_graph=recorded, materialize_grads=True)
+
+
+def rows_at(logits: Tensor, nodes: Tensor, view: View) -> Tensor:
+    """The logits of ``nodes`` (k,), from those of all nodes or of a focus on these."""
+    return logits.index_select(0, nodes) if len(logits) == view.num_nodes else logits
+
+
 class Update(NamedTuple):
-    """One step of each of the ``optimisers``, down the ``loss`` on a graph."""
+    """One step of each of the ``optimisers``, down a ``slope`` in all their parameters."""
 
     optimisers: Sequence[Optimiser]
-    loss: Callable[[Graph], Tensor]
+    slope: Callable[[Graph], Slope]
 
     @property
     def parameters(self) -> list[Tensor]:
         return [parameter for optimiser in self.optimisers for parameter in optimiser.parameters]
 
     def __call__(self, graph: Graph) -> Tensor:
-        loss = self.loss(graph)
-        gradients = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
+        loss, gradients = self.slope(graph)
         for optimiser in self.optimisers:
             optimiser.step(gradients[: len(optimiser.parameters)])
             gradients = gradients[len(optimiser.parameters) :]
@@ -66,7 +79,7 @@ class EarlyStopping:
     """
 
     def __init__(self, view: View, weights: dict[str, Tensor]) -> None:
-        self._nodes, self._labels, self._weights = view.val, view.labels[view.val], weights
+        self._view, self._labels, self._weights = view, view.labels[view.val], weights
         self._started, self._clock = time.perf_counter(), view.labels.new_zeros(())
         self._best: list[Tensor] = []  # hits, validation loss, epoch, logits, and then the weights
         self.epoch = 0
@@ -83,8 +96,8 @@ class EarlyStopping:
 
     @torch.no_grad()
     def observe(self, logits: Tensor, loss: Tensor) -> Tensor:
-        """Keep ``logits`` (nodes, classes) and the weights if they are the best so far; say if so."""
-        chosen = logits.index_select(0, self._nodes)
+        """Keep the ``logits`` and the weights if they are the best so far; say if so."""
+        chosen = rows_at(logits, self._view.val, self._view)
         hits = (chosen.argmax(1) == self._labels).sum()
         if not self._best:
             self._first_loss, self._peak_loss = loss.clone(), loss.clone()
@@ -136,12 +149,8 @@ class Trainer:
     """
 
     def __init__(self, settings: Training, pipeline: Pipeline, view: View) -> None:
-        self.settings, self.pipeline, self.model, self.view = (
-            settings,
-            pipeline,
-            pipeline.model,
-            view,
-        )
+        self.settings, self.view = settings, view
+        self.pipeline, self.model = pipeline, pipeline.model
         self._labels = view.labels[view.train]
         weights = [weight for weight in self.model.parameters() if weight.requires_grad]
         self.adam = Adam(weights, settings.lr, settings.weight_decay)
@@ -152,23 +161,26 @@ class Trainer:
         return []
 
     def updates(self, epoch: int) -> Iterator[Update]:
-        yield Update([self.adam], self.loss)
+        yield Update([self.adam], self.slope)
 
     def criterion(self, logits: Tensor) -> Tensor:
         """The mean cross-entropy of the training nodes."""
-        return cross_entropy(logits.index_select(0, self.view.train), self._labels)
+        return cross_entropy(rows_at(logits, self.view.train, self.view), self._labels)
 
     def loss(self, graph: Graph) -> Tensor:
         transformed, model = self.pipeline.transformed(graph), self.model.train()
         code = self.shared(graph, lambda: model.encode(transformed))
-        return model.loss(transformed, code, self.criterion)
+        return model.loss(transformed.focused(self.view.train), code, self.criterion)
 
-    def evaluate(self, graph: Graph) -> Tensor:
-        """The logits without dropout."""
+    def slope(self, graph: Graph) -> Slope:
+        return differentiate(self.loss(graph), self.adam.parameters, graph)
+
+    def evaluate(self, graph: Graph, focus: Tensor | None = None) -> Tensor:
+        """The logits without dropout: of all nodes, or perhaps just of those in ``focus``."""
         transformed, model = self.pipeline.transformed(graph), self.model.train(False)
         code = self.share(graph, model.encode(transformed))
         with torch.set_grad_enabled(graph.requires_grad):
-            return model.decode(transformed, code)
+            return model.decode(transformed if focus is None else transformed.focused(focus), code)
 
     def share(self, graph: Graph, work: Any) -> Any:
         """Leave ``work`` for the next update, if that is on the same graph."""
@@ -211,7 +223,7 @@ class Trainer:
         stopping = EarlyStopping(self.view, self.changing_state())
 
         def judge(loss: Tensor) -> Sequence[Tensor]:
-            stopping.observe(self.evaluate(graph), loss)
+            stopping.observe(self.evaluate(graph, self.view.val), loss)
             return ()
 
         def whole_epoch() -> Sequence[Tensor]:
@@ -226,5 +238,7 @@ class Trainer:
             if self.is_spent():
                 break
         best = stopping.best()
-        self.pipeline.load_state_dict(best.weights, strict=False)
+        self.pipeline.load_state_dict({**self.pipeline.state_dict(), **best.weights})
+        if len(best.logits) < graph.nodes.size:
+            return replace(best, logits=self.evaluate(graph))
         return best

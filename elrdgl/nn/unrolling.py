@@ -40,7 +40,7 @@ def meta_gradient(
     passes: dict[Hashable, Work] = {}
 
     def repeated(direction: Callable[..., Sequence[Tensor]], update: Update) -> Work:
-        if (key := (direction, update.loss, *update.optimisers)) not in passes:
+        if (key := (direction, update.slope, *update.optimisers)) not in passes:
             passes[key] = trainer.replayed(partial(direction, update), fixed)
         return passes[key]
 
@@ -76,9 +76,7 @@ def meta_gradient(
         directions: list[Tensor] = []
         for weight in weights:
             weight.data.copy_(next(remaining))
-        gradients = torch.autograd.grad(
-            update.loss(graph), weights, create_graph=True, materialize_grads=True
-        )
+        _, gradients = update.slope(graph)
         for optimiser in update.optimisers:
             own = slice(len(directions), len(directions) + len(optimiser.parameters))
             state = list(islice(remaining, optimiser.state_size))

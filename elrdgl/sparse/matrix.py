@@ -21,7 +21,10 @@ class Operator(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class SparseMatrix:
-    """``values`` (nnz,) on a ``pattern``. A symmetric matrix stores each pair of nodes once."""
+    """``values`` (nnz,) on a ``pattern``. A symmetric matrix stores each pair of nodes once.
+
+    With ``values`` (nnz, heads) it is a matrix for each head, and serves only for products.
+    """
 
     pattern: Pattern
     values: Tensor
@@ -67,10 +70,15 @@ class SparseMatrix:
         return SparseMatrix(pattern, self.values.index_select(0, entries), self.layout)
 
     def without_zeros(self) -> "SparseMatrix":
-        return self.select(self.values != 0)
+        is_nonzero = self.values != 0
+        return self.select(is_nonzero.any(1) if is_nonzero.ndim == 2 else is_nonzero)
 
     def take_rows(self, rows: Tensor) -> "SparseMatrix":
-        """``M[rows]`` for a matrix of the plain layout."""
+        """``M[rows]``, in the plain layout."""
+        if self.layout is not Layout.PLAIN:
+            is_wanted = rows.new_zeros(max(self.shape), dtype=torch.bool).index_fill_(0, rows, True)
+            near = self.select(is_wanted[self.pattern.rows] | is_wanted[self.pattern.columns])
+            return near.compressed().take_rows(rows)
         pattern, entries = self.pattern.take_rows(rows)
         return SparseMatrix(pattern, self.values.index_select(0, entries))
 
@@ -195,6 +203,10 @@ Features = SparseMatrix | Tensor
 
 def dense(features: Features) -> Tensor:
     return features if isinstance(features, Tensor) else features.to_dense()
+
+
+def take_rows(features: Features, rows: Tensor) -> Features:
+    return features[rows] if isinstance(features, Tensor) else features.take_rows(rows)
 
 
 def inverse_power(degrees: Tensor, power: float = 0.5) -> Tensor:

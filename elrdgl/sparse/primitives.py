@@ -6,6 +6,7 @@
 import warnings
 from functools import cache
 from importlib.util import find_spec
+from math import prod
 from types import ModuleType
 from typing import Any
 
@@ -26,12 +27,12 @@ def _cuda_kernels(device: torch.device) -> ModuleType:
         return torch_kernels
     pairs = torch.triu_indices(40, 40, device=device)
     pattern, layout = Pattern.from_rows(pairs[0], pairs[1], (40, 40)), Layout.SYMMETRIC
-    values = pairs.sum(0).sin()
-    dense = values[:200].view(40, 5)
+    values = pairs.T.sin()  # of two heads
+    dense = values[:120].reshape(40, 6)
 
     def results(kernels: ModuleType) -> Tensor:
         image = kernels.product(pattern, layout, values, dense)
-        return kernels.sampled(pattern, layout, image, dense)
+        return kernels.sampled(pattern, layout, image, dense, 2)
 
     try:
         from elrdgl.sparse import triton_kernels
@@ -48,9 +49,9 @@ def _cuda_kernels(device: torch.device) -> ModuleType:
 @cache
 def _cpu_kernels() -> ModuleType:
     # Imported late: a process that only reads stored results never needs Numba.
-    from elrdgl.sparse import numba_kernels
+    from elrdgl.sparse import cpu
 
-    return numba_kernels
+    return cpu
 
 
 def _kernels(first: Tensor, second: Tensor | None = None) -> ModuleType:
@@ -72,13 +73,14 @@ class _ValuesGradient(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, values: Tensor, operands: tuple[Pattern, Layout, Tensor]) -> Tensor:
-        pattern, layout, dense = ctx.operands = operands
+        (pattern, layout, dense), ctx.heads = operands, values.shape[1:]
+        ctx.operands = operands
         return values.new_zeros(()).expand(pattern.shape_in(layout)[0], dense.shape[1])
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:
         pattern, layout, dense = ctx.operands
-        return sampled(pattern, layout, grad, dense), None
+        return sampled(pattern, layout, grad, dense, *ctx.heads), None
 
 
 def _multiply(
@@ -104,20 +106,25 @@ class _Product(torch.autograd.Function):
         )
 
 
-def _sample(pattern: Pattern, layout: Layout, left: Tensor, right: Tensor) -> Tensor:
+def _sample(
+    pattern: Pattern, layout: Layout, left: Tensor, right: Tensor, heads: int | None = None
+) -> Tensor:
     rows, columns = pattern.shape_in(layout)
     if left.shape != (rows, right.shape[1]) or right.shape != (columns, left.shape[1]):
         shapes = f"{tuple(left.shape)} and {tuple(right.shape)}"
         raise ValueError(f"{shapes} are not factors of a {rows} x {columns} matrix")
-    return _kernels(left, right).sampled(pattern, layout, left, right)
+    values = _kernels(left, right).sampled(pattern, layout, left, right, heads or 1)
+    return values.view(-1, heads) if heads else values
 
 
 class _Sampled(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, pattern: Pattern, layout: Layout, left: Tensor, right: Tensor) -> Any:
+    def forward(
+        ctx: Any, pattern: Pattern, layout: Layout, left: Tensor, right: Tensor, heads: Any
+    ) -> Any:
         ctx.where = pattern, layout
         ctx.save_for_backward(left, right)
-        return _sample(pattern, layout, left, right)
+        return _sample(pattern, layout, left, right, heads)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:
@@ -127,6 +134,7 @@ class _Sampled(torch.autograd.Function):
             None,
             product(pattern, layout, grad, right) if ctx.needs_input_grad[2] else None,
             product(pattern, layout.flipped, grad, left) if ctx.needs_input_grad[3] else None,
+            None,
         )
 
 
@@ -151,12 +159,14 @@ def product(
 ) -> Tensor:
     """``M @ dense``, (n, k), for the n x m matrix M with ``values`` (nnz,) and ``dense`` (m, k).
 
+    With ``values`` (nnz, heads) there is a matrix for each head, and for its run of the k columns.
     ``nonzero`` is M without its stored zeros, which have a gradient but add nothing.
     """
     rows, columns = pattern.shape_in(layout)
     # The kernels do not check their bounds.
-    if dense.ndim != 2 or dense.shape[0] != columns or values.shape != pattern.columns.shape:
-        raise ValueError(f"cannot multiply a {rows} x {columns} matrix by {tuple(dense.shape)}")
+    shape, (count, *heads) = dense.shape, values.shape
+    if len(shape) != 2 or (shape[0], count) != (columns, len(pattern)) or shape[1] % prod(heads):
+        raise ValueError(f"cannot multiply a {rows} x {columns} matrix by {tuple(shape)}")
     if not (torch.is_grad_enabled() and (values.requires_grad or dense.requires_grad)):
         return _multiply(dense, pattern, layout, values, nonzero)
     to_values = (
@@ -165,10 +175,15 @@ def product(
     return _Product.apply(dense, to_values, (pattern, layout, values, nonzero))
 
 
-def sampled(pattern: Pattern, layout: Layout, left: Tensor, right: Tensor) -> Tensor:
-    """For each stored entry, the sum of ``left @ right.T`` over the places where it acts, (nnz,)."""
-    compute = _Sampled.apply if torch.is_grad_enabled() else _sample
-    return compute(pattern, layout, left, right)
+def sampled(
+    pattern: Pattern, layout: Layout, left: Tensor, right: Tensor, heads: int | None = None
+) -> Tensor:
+    """For each stored entry, the sum of ``left @ right.T`` over the places where it acts, (nnz,).
+
+    With ``heads`` it is (nnz, heads), of so many equal runs of the columns.
+    """
+    is_recorded = torch.is_grad_enabled() and (left.requires_grad or right.requires_grad)
+    return (_Sampled.apply if is_recorded else _sample)(pattern, layout, left, right, heads)
 
 
 def gram(pattern: Pattern, rows: Tensor, known: Tensor | None = None) -> Tensor:
@@ -177,7 +192,9 @@ def gram(pattern: Pattern, rows: Tensor, known: Tensor | None = None) -> Tensor:
     Its gradient takes one product, where that of ``sampled`` takes two. Values that are ``known``
     already only gain it.
     """
-    return _Gram.apply(pattern, rows, known)
+    if torch.is_grad_enabled() and rows.requires_grad:
+        return _Gram.apply(pattern, rows, known)
+    return _sample(pattern, Layout.PLAIN, rows, rows) if known is None else known
 
 
 def scan(
@@ -201,9 +218,19 @@ def scan(
     return _kernels(left, right).scan(left.detach(), columns, floor, limit, names, starts)
 
 
-def compact(pattern: Pattern, values: Tensor, floor: float) -> tuple[Pattern, Tensor]:
-    """The entries whose value (nnz,) is at or above ``floor``. Not differentiable."""
-    return _kernels(values).compact(pattern, values.detach(), floor)
+def compact(
+    pattern: Pattern, values: Tensor, floor: float, diagonal: Tensor
+) -> tuple[Pattern, Tensor]:
+    """The entries whose value (nnz,) reaches ``floor``, and a ``diagonal`` (n,). Not differentiable.
+
+    Each row begins with its entry of that.
+    """
+    return _kernels(values, diagonal).compact(pattern, values.detach(), floor, diagonal.detach())
+
+
+def peaks(pattern: Pattern, values: Tensor) -> Tensor:
+    """For each entry and column of ``values`` (nnz, k), the largest in its row. Not differentiable."""
+    return _kernels(values).peaks(pattern, values.detach())
 
 
 def medians(pattern: Pattern, weights: Tensor, dense: Tensor) -> Tensor:

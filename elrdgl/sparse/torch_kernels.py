@@ -11,7 +11,10 @@ _TILE = 2**26
 
 
 def product(pattern: Pattern, layout: Layout, values: Tensor, dense: Tensor) -> Tensor:
-    """``M @ dense``, where M has ``values`` on ``pattern``."""
+    """``M @ dense``, where M has ``values`` on ``pattern``; head by head if they are (nnz, heads)."""
+    if values.ndim == 2:
+        heads = zip(values.T, dense.tensor_split(values.shape[1], 1), strict=True)
+        return torch.cat([product(pattern, layout, *head) for head in heads], 1)
 
     def gather(where: Pattern, weights: Tensor) -> Tensor:
         # A sum per row, not a scatter: atomic adds on a GPU would not repeat exactly.
@@ -27,18 +30,21 @@ def product(pattern: Pattern, layout: Layout, values: Tensor, dense: Tensor) -> 
     return gather(pattern, values) + gather(transposed, off_diagonal[order])
 
 
-def sampled(pattern: Pattern, layout: Layout, left: Tensor, right: Tensor) -> Tensor:
-    """For each stored entry, the sum of ``left @ right.T`` over the places where it acts."""
-    out, step = left.new_zeros(len(pattern)), _TILE // left.shape[1]
+def sampled(pattern: Pattern, layout: Layout, left: Tensor, right: Tensor, heads: int) -> Tensor:
+    """For each stored entry and head, the sum of ``left @ right.T`` over the places where it acts."""
+    out, step = left.new_zeros(len(pattern), heads), _TILE // left.shape[1]
+    left, right = left.unflatten(1, (heads, -1)), right.unflatten(1, (heads, -1))
     for start in range(0, len(pattern), step):
         part = slice(start, start + step)
         rows, columns = pattern.rows[part], pattern.columns[part]
         if Layout.PLAIN in layout:
-            out[part] += (left[rows] * right[columns]).sum(1)
+            out[part] += (left[rows] * right[columns]).sum(2)
         if Layout.TRANSPOSED in layout:
-            mirrored = (left[columns] * right[rows]).sum(1)
-            out[part] += mirrored * (rows != columns) if Layout.PLAIN in layout else mirrored
-    return out
+            mirrored = (left[columns] * right[rows]).sum(2)
+            out[part] += (
+                mirrored * (rows != columns)[:, None] if Layout.PLAIN in layout else mirrored
+            )
+    return out.flatten()
 
 
 def scan(
@@ -60,10 +66,21 @@ def scan(
     return Pattern.from_rows(rows, columns, (len(left), len(left))), values
 
 
-def compact(pattern: Pattern, values: Tensor, floor: float) -> tuple[Pattern, Tensor]:
-    """Only the entries whose value reaches ``floor``."""
+def compact(
+    pattern: Pattern, values: Tensor, floor: float, diagonal: Tensor
+) -> tuple[Pattern, Tensor]:
+    """In each row, its entry of the ``diagonal`` and then those whose value reaches ``floor``."""
     kept, entries = pattern.select(values >= floor)
-    return kept, values[entries]
+    nodes = torch.arange(len(diagonal), device=values.device)
+    rows, order = torch.cat([nodes, kept.rows]).sort(stable=True)
+    columns, values = torch.cat([nodes, kept.columns]), torch.cat([diagonal, values[entries]])
+    return Pattern.from_rows(rows, columns[order], pattern.shape), values[order]
+
+
+def peaks(pattern: Pattern, values: Tensor) -> Tensor:
+    """For each entry, the largest of the ``values`` in its row."""
+    largest = torch.segment_reduce(values, "max", offsets=pattern.offsets, unsafe=True)
+    return largest.index_select(0, pattern.rows)
 
 
 def medians(pattern: Pattern, weights: Tensor, dense: Tensor) -> Tensor:

@@ -10,9 +10,9 @@ import triton.language as tl
 from torch import Tensor
 
 from elrdgl.sparse.pattern import Layout, Pattern
-from elrdgl.sparse.torch_kernels import budget_shift, compact, medians, scan
+from elrdgl.sparse.torch_kernels import budget_shift, compact, medians, peaks, scan
 
-__all__ = ["budget_shift", "compact", "medians", "product", "sampled", "scan"]
+__all__ = ["budget_shift", "compact", "medians", "peaks", "product", "sampled", "scan"]
 
 _TILE = 1024  # entries times columns
 
@@ -22,22 +22,23 @@ def _columns_at_once(width: int) -> int:
     return 8 if width <= 16 else 32
 
 
-@triton.jit(do_not_specialize=["width", "gathers", "mirrors"])
+@triton.jit(do_not_specialize=["width", "heads", "gathers", "mirrors"])
 def _product(  # type: ignore[no-untyped-def]
     offsets, columns, mirror_offsets, mirror_columns, mirror_places, values, dense, out,
-    width, gathers, mirrors, ENTRIES: tl.constexpr, COLUMNS: tl.constexpr,
+    width, heads, gathers, mirrors, ENTRIES: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
-    """Some columns of one row of the result, from that row of the pattern and of its transpose."""
-    row = tl.program_id(0).to(tl.int64)
-    lanes = tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)
-    inside = lanes < width
+    """Some columns of one head and row of the result, from that row of the pattern and of its transpose."""
+    row, head, run = tl.program_id(0).to(tl.int64), tl.program_id(2), width // heads
+    lanes = head * run + tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)
+    inside = lanes < (head + 1) * run
     total = tl.zeros((ENTRIES, COLUMNS), out.dtype.element_ty)
     if gathers != 0:
         start, end = tl.load(offsets + row), tl.load(offsets + row + 1)
         while start < end:
             entries = start + tl.arange(0, ENTRIES)
             used = entries < end
-            there, weights = tl.load(columns + entries, used, 0), tl.load(values + entries, used, 0)
+            there = tl.load(columns + entries, used, 0)
+            weights = tl.load(values + entries * heads + head, used, 0)
             wanted = used[:, None] & inside[None, :]
             total += weights[:, None] * tl.load(dense + there[:, None] * width + lanes, wanted, 0)
             start += ENTRIES
@@ -47,7 +48,9 @@ def _product(  # type: ignore[no-untyped-def]
             entries = start + tl.arange(0, ENTRIES)
             used = entries < end
             there = tl.load(mirror_columns + entries, used, 0)
-            weights = tl.load(values + tl.load(mirror_places + entries, used, 0), used, 0)
+            weights = tl.load(
+                values + tl.load(mirror_places + entries, used, 0) * heads + head, used, 0
+            )
             # An entry on the diagonal counts once.
             wanted = (used & ((there != row) | (gathers == 0)))[:, None] & inside[None, :]
             total += weights[:, None] * tl.load(dense + there[:, None] * width + lanes, wanted, 0)
@@ -61,43 +64,46 @@ def product(pattern: Pattern, layout: Layout, values: Tensor, dense: Tensor) -> 
     if not (len(pattern) and out.numel()):
         return out.zero_()
     mirror, places = pattern.transposed if mirrors else (pattern, pattern.columns)
-    step = _columns_at_once(width)
+    heads = values.shape[1] if values.ndim == 2 else 1
+    step = _columns_at_once(width // heads)
     where = pattern.offsets, pattern.columns, mirror.offsets, mirror.columns, places
     operands = (tensor.contiguous() for tensor in (*where, values, dense))
-    options: Any = width, int(gathers), int(mirrors), _TILE // 32, step
-    _product[len(out), -(-width // step)](*operands, out, *options, num_warps=2)
+    options: Any = width, heads, int(gathers), int(mirrors), _TILE // 32, step
+    _product[len(out), -(-width // heads // step), heads](*operands, out, *options, num_warps=2)
     return out
 
 
-@triton.jit(do_not_specialize=["count", "width", "plain", "mirrored"])
+@triton.jit(do_not_specialize=["count", "width", "heads", "plain", "mirrored"])
 def _sampled(  # type: ignore[no-untyped-def]
     rows, columns, left, right, out,
-    count, width, plain, mirrored, ENTRIES: tl.constexpr, COLUMNS: tl.constexpr,
+    count, width, heads, plain, mirrored, ENTRIES: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
     entries = tl.program_id(0).to(tl.int64) * ENTRIES + tl.arange(0, ENTRIES)
     used = entries < count
     row, column = tl.load(rows + entries, used, 0), tl.load(columns + entries, used, 0)
     total = tl.zeros((ENTRIES, COLUMNS), out.dtype.element_ty)
-    first = 0
-    while first < width:
+    head, run = tl.program_id(1), width // heads
+    first = head * run
+    while first < (head + 1) * run:
         lanes = first + tl.arange(0, COLUMNS)
         here, there = row[:, None] * width + lanes, column[:, None] * width + lanes
-        wanted = used[:, None] & (lanes < width)[None, :]
+        wanted = used[:, None] & (lanes < (head + 1) * run)[None, :]
         if plain != 0:
             total += tl.load(left + here, wanted, 0) * tl.load(right + there, wanted, 0)
         if mirrored != 0:
             wanted &= ((row != column) | (plain == 0))[:, None]
             total += tl.load(left + there, wanted, 0) * tl.load(right + here, wanted, 0)
         first += COLUMNS
-    tl.store(out + entries, tl.sum(total, 1), used)
+    tl.store(out + entries * heads + head, tl.sum(total, 1), used)
 
 
-def sampled(pattern: Pattern, layout: Layout, left: Tensor, right: Tensor) -> Tensor:
+def sampled(pattern: Pattern, layout: Layout, left: Tensor, right: Tensor, heads: int) -> Tensor:
     count, width = len(pattern), left.shape[1]
-    out, step = left.new_empty(count), _columns_at_once(width)
+    out, step = left.new_empty(count * heads), _columns_at_once(width // heads)
     if not (count and width):
         return out.zero_()
     operands = (tensor.contiguous() for tensor in (pattern.rows, pattern.columns, left, right))
     acts = int(Layout.PLAIN in layout), int(Layout.TRANSPOSED in layout)
-    _sampled[(-(-count * step // _TILE),)](*operands, out, count, width, *acts, _TILE // step, step)
+    options = count, width, heads, *acts, _TILE // step, step
+    _sampled[-(-count * step // _TILE), heads](*operands, out, *options)
     return out

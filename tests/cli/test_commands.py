@@ -11,7 +11,7 @@ from numba.core.caching import CacheImpl
 
 import elrdgl
 from elrdgl.registry import registered
-from elrdgl.sparse import numba_kernels
+from elrdgl.sparse.cpu.launch import compiled
 from tests.helpers import ROOT, write
 
 CLASSES = np.array(["=1+1", "<b>", "a_b%"])
@@ -136,4 +136,4 @@ def test_kernels_run_where_nothing_can_be_cached(monkeypatch):
         return 2 * value
 
     monkeypatch.setattr(CacheImpl, "_locator_classes", [])
-    assert numba_kernels.compiled(double)(21) == 42
+    assert compiled(double)(21) == 42

@@ -16,6 +16,7 @@ from defenses.gcn_jaccard import JaccardFilter
 from defenses.gcn_svd import TruncatedSVD
 from defenses.simp_gcn import feature_neighbours
 from elrdgl.core.graphs import to_matrix
+from elrdgl.nn.messages import directed_edges
 from tests import dense_elr_gnn
 from tests.helpers import as_graph, dense_normalised, generator, observed_logits, random_graph
 
@@ -76,7 +77,7 @@ def test_attention_equals_dgls(view):
     )
     features = view.features.clone().requires_grad_()
     outputs = (
-        ours(view.model_graph, features),
+        ours(directed_edges(view.model_graph, self_loops=True)[0], features),
         theirs(dgl.add_self_loop(view.graph), features).flatten(1),
     )
     assert_close(*outputs)
@@ -252,7 +253,7 @@ def test_adversarial_training_takes_its_loss_on_the_attacked_graph(view):
         )
         for graph in (attacked, clean)
     ]
-    assert_close(update.loss(view.model_graph), errors[0])
+    assert_close(update.slope(view.model_graph)[0], errors[0])
     assert errors[0] > errors[1]
     assert trainer.flips.values.sum() <= 0.05 * len(view.adjacency.pattern)
 

@@ -11,6 +11,7 @@ from torch.testing import assert_close
 import elrdgl
 from defenses.elr_gnn import ELRGNN, LowRankEstimate, search
 from defenses.elr_gnn.pruning import Pruner
+from defenses.elr_gnn.training import Joint
 from elrdgl.core.graphs import to_matrix
 from elrdgl.nn.graph import Graph, Nodes
 from tests import dense_elr_gnn as dense
@@ -39,6 +40,8 @@ VARIANTS = [
     {"squared_norms": False},
     {"straight_through": True},
     {"straight_through": True, "self_loops": False},
+    {"straight_through": True, "similarity": "unnormalised", "degrees": "input"},
+    {"squared_norms": False, "similarity": "unnormalised"},
 ]
 
 
@@ -52,24 +55,15 @@ def test_loss_and_gradients_equal_the_dense_equations(small, variant, as_on_a_gp
     graph = Graph(edges, Nodes(view.feature_matrix.astype(float), 120, view.device))
     vectors, roots = pipeline.transform.vectors.detach().requires_grad_(), pipeline.transform.roots
     pipeline.transform.vectors, leaves = vectors, [vectors, *pipeline.model.parameters()]
+    error, gradients = Joint(settings, pipeline, view).slope(graph)
 
-    estimate, penalty = settings.objective(pipeline.transform, graph)
     pruned, normalised = dense.estimate(settings, vectors, roots, edges.to_dense())
     assert 0 < (pruned > 0).float().mean() < 0.9
-    outputs = (
-        pipeline.model(graph.with_weights(estimate, True)),
-        dense.logits(leaves[1:], normalised, features),
-    )
-    penalties = (
-        penalty,
-        dense.penalty(settings, vectors, roots, edges.to_dense(), pruned, normalised),
-    )
-    losses = [
-        cross_entropy(output[view.train], view.labels[view.train]) + extra
-        for output, extra in zip(outputs, penalties, strict=True)
-    ]
-    assert_close(*losses)
-    assert_close(*(torch.autograd.grad(loss, leaves) for loss in losses))
+    logits = dense.logits(leaves[1:], normalised, features)
+    penalty = dense.penalty(settings, vectors, roots, edges.to_dense(), pruned, normalised)
+    expected = cross_entropy(logits[view.train], view.labels[view.train])
+    assert_close(error, expected)
+    assert_close(gradients, torch.autograd.grad(expected + penalty, leaves))
 
 
 @pytest.mark.parametrize("update", ["alternating", "joint"])
@@ -91,7 +85,7 @@ def test_pruning_stays_exact_while_rows_move(seed, speed, spread):
         rows = rows + speed * torch.randn(300, 8, generator=source)
         rows[step] *= 1 + 2 * (step == 8)  # one row that jumps
         whole = (rows @ rows.T).fill_diagonal_(0)
-        assert_close(pruner(rows).to_dense(), whole * (whole >= epsilon))
+        assert_close(pruner(rows, rows.new_zeros(300)).to_dense(), whole * (whole >= epsilon))
     if (speed, spread) == (1e-5, 0.1):
         assert pruner.scans <= 5
 
@@ -103,7 +97,8 @@ def test_landmarks_keep_the_pairs_of_the_longest_rows(seed, landmarks):
     for moved in (rows, rows * 1.001):
         whole = (moved @ moved.T).fill_diagonal_(0)
         long = (-moved.norm(dim=1)).argsort().argsort() < landmarks
-        assert_close(pruner(moved).to_dense(), whole * (whole >= 3) * (long | long[:, None]))
+        kept = pruner(moved, rows.new_zeros(200)).to_dense()
+        assert_close(kept, whole * (whole >= 3) * (long | long[:, None]))
 
 
 def test_too_small_an_epsilon_suggests_one_that_works(small):

@@ -9,7 +9,7 @@ from elrdgl.grid import provenance
     ("edited", "stale"),
     [
         ("defenses.elr_gnn.pruning", [True, False]),
-        ("elrdgl.sparse.simd", [True, True]),
+        ("elrdgl.sparse.cpu.simd", [True, True]),
         ("elrdgl.report.plots", [False, False]),
         ("elrdgl.data.delimited", [False, False]),
     ],

@@ -9,13 +9,14 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 import elrdgl.sparse
-from elrdgl.sparse import numba_kernels, primitives, torch_kernels
+from elrdgl.sparse import cpu, primitives, torch_kernels
+from elrdgl.sparse.cpu import launch, products
 from elrdgl.sparse.matrix import SparseMatrix
 from elrdgl.sparse.pattern import Layout, Pattern
 from elrdgl.sparse.primitives import product, sampled, scan
 from tests.helpers import generator, needs_cuda, random_graph
 
-both_kernels = pytest.mark.parametrize("kernels", [numba_kernels, torch_kernels])
+both_kernels = pytest.mark.parametrize("kernels", [cpu, torch_kernels])
 seeds, sizes = st.integers(0, 1000), st.integers(1, 90)
 
 
@@ -43,8 +44,34 @@ def test_product_and_sampled_match_dense(kernels, layout, rows, columns, width, 
 
     values = matrix.values.clone().requires_grad_()
     (matrix.with_values(values).to_dense() * (left @ right.T)).sum().backward()
-    out = kernels.sampled(matrix.pattern, layout, left, right)
+    out = kernels.sampled(matrix.pattern, layout, left, right, 1)
     assert_close(out, values.grad, atol=1e-4, rtol=1e-4)
+
+
+@both_kernels
+@pytest.mark.parametrize(("heads", "run"), [(8, 8), (3, 5), (5, 20), (2, 70)])
+def test_each_head_has_its_own_values_and_columns(kernels, heads, run):
+    matrix, source = random_matrix(30, 30, Layout.SYMMETRIC, 0, 0.2), generator()
+    where, values = (
+        (matrix.pattern, matrix.layout),
+        torch.randn(len(matrix.pattern), heads, generator=source),
+    )
+    left, right = torch.randn(2, 30, heads, run, generator=source)
+    images = kernels.product(*where, values, right.flatten(1)).view_as(right)
+    dots = kernels.sampled(*where, left.flatten(1), right.flatten(1), heads).view_as(values)
+    for head in range(heads):
+        whole = matrix.with_values(values[:, head]).to_dense()
+        assert_close(images[:, head], whole @ right[:, head])
+        assert_close(dots[:, head], torch_kernels.sampled(*where, left[:, head], right[:, head], 1))
+
+
+@both_kernels
+@given(sizes, st.sampled_from([1, 3, 8]), seeds)
+def test_a_peak_is_the_largest_value_of_its_row(kernels, size, width, seed):
+    pattern = random_matrix(size, 9, Layout.PLAIN, seed, 0.3).pattern
+    values = torch.randn(len(pattern), width, generator=generator(seed))
+    for row, peak in zip(pattern.rows, kernels.peaks(pattern, values), strict=True):
+        assert torch.equal(peak, values[pattern.rows == row].amax(0))
 
 
 @both_kernels
@@ -64,9 +91,11 @@ def test_scan_and_compact_match_dense(kernels, size, rank, floor, seed):
     assert torch.equal(found.values, whole[wanted])
     assert kernels.scan(left, right[names], floor, count - 1, names, starts) is None
 
-    fewer = SparseMatrix(*kernels.compact(found.pattern, found.values, floor + 2))
-    assert torch.equal(fewer.pairs, (wanted & (whole >= floor + 2)).nonzero())
-    assert torch.equal(fewer.values, whole[wanted & (whole >= floor + 2)])
+    diagonal = torch.arange(size) - 5.0
+    fewer = SparseMatrix(*kernels.compact(found.pattern, found.values, floor + 2, diagonal))
+    assert len(fewer.pattern) == size + (wanted & (whole >= floor + 2)).sum()
+    assert torch.equal(fewer.to_dense(), whole * (wanted & (whole >= floor + 2)) + diagonal.diag())
+    assert torch.equal(fewer.values[fewer.pattern.offsets[:-1]], diagonal)
 
 
 def test_scan_grows_its_buffers():
@@ -86,17 +115,21 @@ def test_threads_and_prefetching_change_no_bit(width, monkeypatch):
         return matrix @ left, rows @ left, dots, found.pairs, found.values
 
     alone = both()
-    monkeypatch.setattr(numba_kernels, "_WORK_PER_THREAD", 1)
-    monkeypatch.setattr(numba_kernels, "_CACHED_BYTES", 0)
+    monkeypatch.setattr(launch, "_WORK_PER_THREAD", 1)
+    monkeypatch.setattr(products, "_CACHED_BYTES", 0)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
     assert all(map(torch.equal, both(), alone))
 
 
-@pytest.mark.parametrize("layout", [Layout.PLAIN, Layout.SYMMETRIC])
-def test_first_and_second_derivatives(layout):
+@pytest.mark.parametrize(("layout", "heads"), [(Layout.PLAIN, 3), (Layout.SYMMETRIC, None)])
+def test_first_and_second_derivatives(layout, heads):
     matrix = random_graph(7, density=0.5).with_loops()
+    values = matrix.values[:, None].repeat(1, heads) if heads else matrix.values
     left, right = torch.randn(2, 7, 3, generator=generator(), dtype=torch.float64).requires_grad_()
-    for function, first in ((product, matrix.values.requires_grad_()), (sampled, left)):
+    for function, first in (
+        (product, values.requires_grad_()),
+        (partial(sampled, heads=heads), left),
+    ):
         assert torch.autograd.gradcheck(partial(function, matrix.pattern, layout), (first, right))
         assert torch.autograd.gradgradcheck(
             partial(function, matrix.pattern, layout), (first, right)
@@ -145,14 +178,14 @@ def test_the_shift_is_the_least_that_meets_the_budget(kernels, values, budget):
 
 
 def test_kernels_that_are_wrong_on_this_machine_are_not_used(monkeypatch):
-    choose, cpu = primitives._cuda_kernels.__wrapped__, torch.device("cpu")
-    stand_in = SimpleNamespace(product=numba_kernels.product, sampled=numba_kernels.sampled)
+    choose = partial(primitives._cuda_kernels.__wrapped__, torch.device("cpu"))
+    stand_in = SimpleNamespace(product=cpu.product, sampled=cpu.sampled)
     monkeypatch.setattr(primitives, "find_spec", lambda name: True)
     monkeypatch.setattr(elrdgl.sparse, "triton_kernels", stand_in, raising=False)
-    assert choose(cpu) is stand_in
+    assert choose() is stand_in
     stand_in.product = lambda pattern, layout, values, dense: dense
     with pytest.warns(UserWarning, match="slower kernels"):
-        assert choose(cpu) is torch_kernels
+        assert choose() is torch_kernels
 
 
 @needs_cuda
@@ -165,7 +198,7 @@ def test_cudas_kernels_match_the_plain_ones(layout, rows, columns, width, seed, 
     assert primitives._kernels(there.values) is not torch_kernels or not find_spec("triton")
     assert_close(
         (there @ right.cuda(), sampled(there.pattern, layout, left.cuda(), right.cuda())),
-        (matrix.to_dense() @ right, torch_kernels.sampled(matrix.pattern, layout, left, right)),
+        (matrix.to_dense() @ right, sampled(matrix.pattern, layout, left, right)),
         atol=1e-4,
         rtol=1e-4,
         check_device=False,

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 
-from elrdgl.sparse.numba_kernels import compiled
+from elrdgl.sparse.cpu.launch import compiled
 
 _HUB_DEGREE = 2000  # a path through such a node says nothing, and listing them is quadratic
 

@@ -6,6 +6,7 @@ Offsets count elements from the start of a contiguous array and are not checked.
 """
 
 import operator
+from collections.abc import Iterable
 from typing import Any
 
 from llvmlite import ir
@@ -31,10 +32,10 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, lanes, ir.VectorType(element, lanes.padded))
 
 
-def _call(builder: Any, name: str, lanes: Lanes, result: Any, *args: Any, **flags: Any) -> Any:
+def _call(builder: Any, name: str, lanes: Lanes, result: Any, *args: Any) -> Any:
     name = f"llvm.{name}.v{lanes.padded}f{lanes.dtype.bitwidth}"
     kind = ir.FunctionType(result, [arg.type for arg in args])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args, **flags)
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
 
 
 def _place(context: Any, builder: Any, signature: Any, args: Any, lanes: Lanes) -> Any:
@@ -46,16 +47,23 @@ def _place(context: Any, builder: Any, signature: Any, args: Any, lanes: Lanes) 
     return builder.bitcast(builder.gep(data, [args[1]]), pointer), cgutils.int32_t(1), mask
 
 
+def _picked(builder: Any, vector: Any, lanes: Iterable[int | None], size: int = 0) -> Any:
+    """Those ``lanes`` of ``vector``, with 0 for None, and further zeros up to ``size``."""
+    zero = vector.type.count
+    places = [zero if lane is None else lane for lane in lanes]
+    places += [zero] * (size - len(places))
+    mask = ir.Constant(ir.VectorType(cgutils.int32_t, len(places)), places)
+    return builder.shuffle_vector(vector, vector.type(None), mask)
+
+
 @intrinsic(prefer_literal=True)
 def load(_: Any, array: Any, offset: Any, width: Any) -> Any:
     """``array.flat[offset : offset + width]``; ``width`` is a compile-time constant."""
     lanes = Lanes(array.dtype, width.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector, place = (
-            context.get_value_type(lanes),
-            _place(context, builder, signature, args, lanes),
-        )
+        vector = context.get_value_type(lanes)
+        place = _place(context, builder, signature, args, lanes)
         return _call(builder, "masked.load", lanes, vector, *place, vector(None))
 
     return lanes(array, types.intp, width), emit
@@ -96,22 +104,50 @@ def splat(_: Any, value: Any, width: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         blank = ir.Constant(context.get_value_type(lanes), ir.Undefined)
         first = builder.insert_element(blank, args[0], ir.IntType(32)(0))
-        zeros = ir.Constant(ir.VectorType(ir.IntType(32), lanes.padded), None)
-        return builder.shuffle_vector(first, blank, zeros)
+        return _picked(builder, first, [0] * lanes.padded)
 
     return lanes(value, width), emit
 
 
-@intrinsic
-def total(_: Any, lanes: Any) -> Any:
-    """The sum of the lanes."""
+@intrinsic(prefer_literal=True)
+def repeated(_: Any, lanes: Any, times: Any) -> Any:
+    """Each lane so many ``times`` in a row."""
+    run = times.literal_value
+    result = Lanes(lanes.dtype, lanes.width * run)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        element = args[0].type.element
-        operands = element(0), args[0]
-        return _call(builder, "vector.reduce.fadd", lanes, element, *operands, fastmath=_FUSE)
+        places = (min(lane // run, lanes.width - 1) for lane in range(result.padded))
+        return _picked(builder, args[0], places)
 
-    return lanes.dtype(lanes), emit
+    return result(lanes, times), emit
+
+
+@intrinsic(prefer_literal=True)
+def totals(_: Any, lanes: Any, count: Any) -> Any:
+    """The sum of each of ``count`` equal runs of lanes."""
+    result = Lanes(lanes.dtype, count.literal_value)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = args[0]
+        run = lanes.padded if result.width == 1 else lanes.width // result.width
+        while run > 1:  # add the second half of each run to its first
+            half = (run + 1) // 2
+            places = [(k * run, lane) for k in range(result.width) for lane in range(half)]
+            firsts = (start + lane for start, lane in places)
+            seconds = (start + half + lane if half + lane < run else None for start, lane in places)
+            halves = (_picked(builder, vector, part) for part in (firsts, seconds))
+            vector, run = builder.fadd(*halves, flags=_FUSE), half
+        return _picked(builder, vector, range(result.width), result.padded)
+
+    return result(lanes, count), emit
+
+
+@intrinsic
+def larger(_: Any, left: Any, right: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *args), *args)
+
+    return left(left, right), emit
 
 
 @intrinsic
