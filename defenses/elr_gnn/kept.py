@@ -27,7 +27,8 @@ class KeptEntries(SparseMatrix):
     def outer_sum(self, factors: Factors) -> Tensor:
         """The values of ``sum(L R^T + R L^T)``, for pairs of ``factors`` (nodes, k)."""
         total = reduce(Tensor.add_, (sampled(self.pattern, self.layout, *pair) for pair in factors))
-        return total.index_add_(0, self.loops, total[self.loops])  # those had counted once
+        loops = self.loops  # which have counted once
+        return total.index_add_(0, loops, total.index_select(0, loops))
 
     def to_matrix(self) -> SparseMatrix:
         """In the usual order."""

@@ -78,12 +78,12 @@ class Objective:
 
         if estimate.straight_through:  # only the similarity's terms are not of low rank
             values = compared.weights.values * compared.scales * (4 * sim)
-            diagonal = values[kept.loops]
+            diagonal = values.index_select(0, kept.loops)
         else:
             values = kept.outer_sum([by_degrees]).addcmul_(pull, estimate.scales)
             if not self.compares_normalised:
                 values.addcmul_(compared.weights.values, sim, value=4)
-            diagonal = values[kept.loops] * (estimate.lengths >= estimate.epsilon)
+            diagonal = values.index_select(0, kept.loops) * (estimate.lengths >= estimate.epsilon)
             on_edges = on_kept_edges
         values.index_copy_(0, kept.loops, diagonal.add(frobenius, alpha=2))
         gradient = (kept.with_values(values) @ factor).add_(

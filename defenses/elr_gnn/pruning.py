@@ -121,9 +121,12 @@ class Pruner:
         self._scan_cost = 4 * int(pad(size - starts, (0, -size % 4)).view(-1, 4).amax(1).sum())
         if 2 * self._scan_cost > size * size and not self.landmarks:
             self._scan_cost = size * (size - 1) // 2
-            return scan(left, right, self.epsilon, limit)
+            order = torch.arange(size, device=left.device)
+            starts = order + 1
         first = int(starts.min())
-        return scan(left, right, self.epsilon, limit, (order[first:], starts - first))
+        # Half the bytes to read in each pass. Torch's own kernels want their indices long.
+        names = order[first:].int() if order.is_cpu else order[first:]
+        return scan(left, right, self.epsilon, limit, (names, starts - first))
 
     def _too_dense(self, rows: Tensor, limit: int) -> str:
         problem = f"more than max_edges ({limit:,}) pairs reach epsilon {self.epsilon:g}"

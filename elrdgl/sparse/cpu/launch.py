@@ -1,6 +1,7 @@
 """Compiling a kernel, handing it tensors, and sharing its work among threads."""
 
 import os
+import re
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -25,7 +26,7 @@ np.empty(30 * 2**20, np.uint8)
 def compiled(kernel: Kernel, *variant: object) -> Kernel:
     # Numba names its cache files after the function. Processes that compile two variants under
     # one name at the same time can swap their files, so each variant has a name of its own.
-    kernel.__qualname__ = "_".join(map(str, (kernel.__name__, *variant)))
+    kernel.__qualname__ = "_".join([kernel.__name__, *re.findall(r"\w+", str(variant))])
     try:
         return numba.njit(cache=True, nogil=True)(kernel)
     except RuntimeError:  # neither the package nor the home folder can be written to

@@ -25,6 +25,7 @@ class _Sweep(NamedTuple):
         all_heads: how many values each entry has, of which ``heads`` act on these columns.
         is_whole: whether the columns are all, so that a shift finds each row.
         is_large: whether the matrix outgrows the caches, so that rows are best fetched ahead.
+        itemsizes: the bytes of a value, and of a column's number.
     """
 
     heads: int
@@ -32,7 +33,10 @@ class _Sweep(NamedTuple):
     all_heads: int
     is_whole: bool
     is_large: bool
-    itemsize: int
+    itemsizes: tuple[int, int]
+
+
+_Maker = Callable[[_Sweep, Layout], Kernel]
 
 
 @cache
@@ -115,19 +119,22 @@ def _runs(width: int, heads: int, most: int) -> Iterator[tuple[int, int, int]]:
 
 
 @cache
-def _sweeps(
-    make: Callable[[_Sweep, Layout], Kernel],
-    layout: Layout,
-    shape: tuple[int, int, int],
-    is_large: bool,
-    itemsize: int,
+def _plan(
+    make: _Maker, layout: Layout, shape: tuple[int, int, int], *storage: Any
 ) -> list[tuple[Kernel, int]]:
-    """The kernels that cover the columns, each with its first, for the arguments of ``_runs``."""
     width, all_heads, _ = shape
     return [
-        (make(_Sweep(heads, run, all_heads, heads * run == width, is_large, itemsize), layout), at)
-        for at, heads, run in _runs(*shape)
+        (make(_Sweep(heads, run, all_heads, heads * run == width, *storage), layout), first)
+        for first, heads, run in _runs(*shape)
     ]
+
+
+def _sweeps(
+    make: _Maker, pattern: Pattern, layout: Layout, dense: np.ndarray, heads: int, most: int
+) -> list[tuple[Kernel, int]]:
+    """The kernels that cover the columns of ``dense``, each with its first."""
+    shape, itemsizes = (dense.shape[1], heads, most), (dense.itemsize, pattern.arrays[1].itemsize)
+    return _plan(make, layout, shape, dense.nbytes > _CACHED_BYTES, itemsizes)
 
 
 def _resize(source: Any, target: Any) -> None:
@@ -181,13 +188,12 @@ def product(pattern: Pattern, layout: Layout, values: Tensor, dense: Tensor) -> 
     heads = values.shape[1] if values.ndim == 2 else 1
     dense = _resized(dense, width := _aligned(pattern, given, heads))
     out = (dense.new_empty if only_gathers else dense.new_zeros)(pattern.shape_in(layout)[0], width)
-    arrays = array(values).reshape(-1), (rows := array(dense)), out.numpy()
+    arrays = array(values).reshape(-1), array(dense), out.numpy()
     threads = thread_count(len(pattern), width) if only_gathers or width % LINE == 0 else 1
     most = _WIDEST
     while not only_gathers and threads > 1 and most * threads > width and most > LINE:
         most //= 2
-    is_large = rows.nbytes > _CACHED_BYTES
-    sweeps = _sweeps(_product_kernel, layout, (width, heads, most), is_large, rows.itemsize)
+    sweeps = _sweeps(_product_kernel, pattern, layout, arrays[1], heads, most)
     if only_gathers or threads == 1:
         _by_rows(sweeps, pattern, threads, *arrays)
     else:
@@ -201,7 +207,6 @@ def sampled(pattern: Pattern, layout: Layout, left: Tensor, right: Tensor, heads
     lefts = array(_resized(left, width))
     rights = lefts if is_gram else array(_resized(right, width))
     out = (left.new_empty if width else left.new_zeros)(len(pattern) * heads)
-    is_large = rights.nbytes > _CACHED_BYTES
-    sweeps = _sweeps(_sampled_kernel, layout, (width, heads, _WIDEST), is_large, rights.itemsize)
+    sweeps = _sweeps(_sampled_kernel, pattern, layout, rights, heads, _WIDEST)
     _by_rows(sweeps, pattern, thread_count(len(pattern), width), lefts, rights, out.numpy())
     return out

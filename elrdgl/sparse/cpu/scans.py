@@ -48,7 +48,7 @@ def _stacked(parts: list[_Found]) -> _Found:
 
 
 @cache
-def _scan_kernel(width: int, dtype: torch.dtype) -> Kernel:
+def _scan_kernel(width: int, *dtypes: torch.dtype) -> Kernel:
     def scan(
         left: Any, panels: Any, floor: Any, among: Any, tile: Any, found: Any, top: int
     ) -> int:
@@ -85,7 +85,7 @@ def _scan_kernel(width: int, dtype: torch.dtype) -> Kernel:
             top += 4
         return top
 
-    return compiled(scan, width, dtype.itemsize)
+    return compiled(scan, width, dtypes)
 
 
 def scan(
@@ -98,7 +98,7 @@ def scan(
     # The spare columns come first, where no row starts.
     right, names, starts = pad(right, (0, 0, spare, 0)), pad(names, (spare, 0)), starts + spare
     panels = array(right.reshape(-1, _PANEL, right.shape[1]).transpose(1, 2))
-    kernel, counts = _scan_kernel(_PANEL, left.dtype), {}
+    kernel, counts = _scan_kernel(_PANEL, left.dtype, names.dtype), {}
 
     def scan_rows(first: int, last: int) -> _Found | None:
         rows, tile = array(left[first:last]), array(left.new_empty(4, len(right)))
@@ -121,20 +121,21 @@ def scan(
     return (_stacked(parts) if threads > 1 else parts[0]).as_tensors((size, size))
 
 
-def _compact(given: Any, floor: Any, diagonal: Any, kept: Any) -> None:
-    (offsets, columns, values), (kept_offsets, kept_columns, kept_values) = given, kept
-    count = 0
-    for row in range(len(diagonal)):
-        kept_columns[count], kept_values[count] = row, diagonal[row]
-        count += 1
-        for entry in range(uint64(offsets[row]), uint64(offsets[row + 1])):
-            value = values[entry]
-            kept_columns[uint64(count)], kept_values[uint64(count)] = columns[entry], value
-            count += value >= floor
-        kept_offsets[row + 1] = count
+@cache
+def _compact_kernel(*dtypes: torch.dtype) -> Kernel:
+    def compact(given: Any, floor: Any, diagonal: Any, kept: Any) -> None:
+        (offsets, columns, values), (kept_offsets, kept_columns, kept_values) = given, kept
+        count = 0
+        for row in range(len(diagonal)):
+            kept_columns[count], kept_values[count] = row, diagonal[row]
+            count += 1
+            for entry in range(uint64(offsets[row]), uint64(offsets[row + 1])):
+                value = values[entry]
+                kept_columns[uint64(count)], kept_values[uint64(count)] = columns[entry], value
+                count += value >= floor
+            kept_offsets[row + 1] = count
 
-
-_compact_kernel = compiled(_compact)
+    return compiled(compact, dtypes)
 
 
 def compact(
@@ -143,5 +144,6 @@ def compact(
     given = _Found(*pattern.arrays, array(values))
     kept = given._replace(offsets=np.zeros_like(given.offsets))
     kept = kept.with_room(0, len(pattern) + len(diagonal))
-    _compact_kernel(tuple(given), given.values.dtype.type(floor), array(diagonal), tuple(kept))
+    kernel = _compact_kernel(values.dtype, pattern.columns.dtype)
+    kernel(tuple(given), given.values.dtype.type(floor), array(diagonal), tuple(kept))
     return kept.as_tensors(pattern.shape)
