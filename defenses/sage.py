@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor, nn
 
 from elrdgl.core.replay import replayable
@@ -11,7 +12,7 @@ from elrdgl.nn.graph import Graph
 from elrdgl.nn.layers import dropout, glorot, linear, squared_lengths
 from elrdgl.nn.messages import directed_edges
 from elrdgl.nn.model import Model
-from elrdgl.sparse.matrix import Features
+from elrdgl.sparse.matrix import Features, dense, take_rows
 
 _TINY = 1e-12
 
@@ -24,8 +25,12 @@ class MeanLayer(nn.Module):
         self.own, self.other = glorot(inputs, outputs), glorot(inputs, outputs)
 
     def forward(self, graph: Graph, features: Features) -> Tensor:
-        means = graph.memo(directed_edges, False)[0].means @ (features @ self.other)
-        states = means.add_(features @ self.own).relu_()
+        means = graph.memo(directed_edges, False)[0].means
+        if graph.focus is not None and (rows := graph.focus_rows(means)):
+            near, features = rows @ dense(features) @ self.other, take_rows(features, graph.focus)
+        else:
+            near = means @ (features @ self.other)
+        states = near.add_(features @ self.own).relu_()
         return states * (squared_lengths(states) + _TINY).rsqrt()
 
 
@@ -42,8 +47,10 @@ class SAGEModel(Model):
 
     def decode(self, graph: Graph, code: Tensor) -> Tensor:
         states = self.second(graph, dropout(code, self.dropout, self.training))
-        states, classifier = dropout(states, self.dropout, self.training), self.classifier
-        return linear(states, classifier.weight.T) + classifier.bias
+        if self.training:  # drawn for all nodes, so that a focus changes no result
+            kept = dropout(torch.ones_like(code), self.dropout, True)
+            states = states * (kept if graph.focus is None else kept.index_select(0, graph.focus))
+        return linear(states, self.classifier.weight.T) + self.classifier.bias
 
 
 @dataclass(frozen=True, kw_only=True)

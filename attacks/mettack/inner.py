@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from elrdgl.core.replay import Replay
+from elrdgl.core.replay import Replay, Work
 from elrdgl.nn.optim import Adam
 
 
@@ -46,8 +46,11 @@ class Descent:
     def __init__(self, labels: Tensor, steps: int, lr: float, momentum: float) -> None:
         self.labels, self.steps, self.momentum = labels, steps, momentum
         self.rate = lr / labels.shape[1]  # the mean over the nodes, folded into the step
-        self.forward = Replay(self._forward, labels.device)
-        self.backward = Replay(self._backward, labels.device)
+        self.forward: Work = self._forward
+        self.backward: Work = self._backward
+        if not labels.is_cpu:  # with no autograd to leave out, a CPU gains nothing
+            self.forward = Replay(self.forward, labels.device)
+            self.backward = Replay(self.backward, labels.device)
 
     def _forward(
         self, inputs: Tensor, whole: Tensor, hidden: Tensor, second: Tensor

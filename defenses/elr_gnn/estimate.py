@@ -60,9 +60,16 @@ class Estimate:
         nothing = torch.cat([change, fixed], 1) @ (torch.cat([fixed, change], 1).T @ scaled)
         return self.scale * (kept @ scaled + self.loop * scaled + nothing)
 
+    def prune(self, dots: Tensor) -> Tensor:
+        return _pruned(dots, self.epsilon, self.straight_through)
+
+    def passed(self, gradients: Tensor, dots: Tensor) -> Tensor:
+        """``gradients`` in ``prune(dots)``, as gradients in ``dots``."""
+        return gradients if self.straight_through else gradients * (dots >= self.epsilon)
+
     def weights_on(self, edges: SparseMatrix) -> Tensor:
         """A_d at the stored entries of loop-free ``edges``, (edges,)."""
-        return _pruned(gram(edges.pattern, self.factor), self.epsilon, self.straight_through)
+        return self.prune(gram(edges.pattern, self.factor))
 
     def squared_distance(self, adjacency: SparseMatrix) -> Tensor:
         """``||A - B||^2 = ||A||^2 - 2 <A, B> + ||B||^2`` for this B and a loop-free A."""

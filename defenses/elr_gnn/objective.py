@@ -19,8 +19,12 @@ import torch
 from torch import Tensor
 
 from defenses.elr_gnn.estimate import Estimate
+from defenses.elr_gnn.kept import Factors
 from elrdgl.sparse.matrix import SparseMatrix
 from elrdgl.sparse.primitives import gram
+
+# The rest of H_d: its values at the kept entries, and the factors of each term ``L R^T + R L^T``.
+_Terms = tuple[Tensor, Factors]
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,38 +62,59 @@ class Objective:
 
     def gradient(self, seen: Watched, pulls: Sequence[Tensor], adjacency: SparseMatrix) -> Tensor:
         """(nodes, rank), from the cross-entropy's gradient in each of ``seen.results``."""
-        estimate, factors = seen.normalised, [*zip(pulls, seen.operands, strict=True)]
+        estimate = seen.normalised
         compared = estimate if self.compares_normalised else seen.pruned
-        kept, scale, factor = estimate.weights, estimate.scale, estimate.factor
+        kept, factor = estimate.weights, estimate.factor
         sim, frobenius = self._weights(compared, adjacency)
 
         # A has entries of its own, so its term of H_d is a second matrix.
-        on_edges = adjacency.values * gram(adjacency.pattern, compared.scale) * (-4 * sim)
         dots = gram(adjacency.pattern, factor)
-        on_kept_edges = on_edges * (dots >= estimate.epsilon)
-        pull = kept.outer_sum(factors)
-        if self.compares_normalised:
-            pull.addcmul_(kept.values, sim, value=4)
-        sums = kept.with_values(pull * kept.values).row_sums()
-        if self.compares_normalised:
-            sums += adjacency.with_values(on_kept_edges * dots).row_sums()
-        by_degree = sums[:, None] * scale.square() * (-0.5 * self.has_own_degrees)
-        by_degrees = by_degree, torch.ones_like(by_degree)
-
-        if estimate.straight_through:  # only the similarity's terms are not of low rank
-            values = compared.weights.values * compared.scales * (4 * sim)
-            diagonal = values.index_select(0, kept.loops)
-        else:
-            values = kept.outer_sum([by_degrees]).addcmul_(pull, estimate.scales)
-            if not self.compares_normalised:
-                values.addcmul_(compared.weights.values, sim, value=4)
-            diagonal = values.index_select(0, kept.loops) * (estimate.lengths >= estimate.epsilon)
-            on_edges = on_kept_edges
-        values.index_copy_(0, kept.loops, diagonal.add(frobenius, alpha=2))
-        gradient = (kept.with_values(values) @ factor).add_(
-            adjacency.with_values(on_edges) @ factor
+        on_edges = adjacency.values * gram(adjacency.pattern, compared.scale) * (-4 * sim)
+        on_edges = estimate.passed(on_edges, dots)
+        sums = (
+            adjacency.with_values(on_edges * estimate.prune(dots)).row_sums()
+            * self.compares_normalised
         )
-        if estimate.straight_through:
-            for left, right in [by_degrees, *((scale * g, scale * x) for g, x in factors)]:
-                gradient.addmm_(left, right.T @ factor).addmm_(right, left.T @ factor)
+
+        way = self._straight_through if estimate.straight_through else self._through_kept
+        values, low_rank = way(seen, pulls, 4 * sim, sums)
+        diagonal = estimate.passed(values.index_select(0, kept.loops), estimate.lengths)
+        values.index_copy_(0, kept.loops, diagonal.add(frobenius, alpha=2))
+        gradient = kept.with_values(values) @ factor
+        gradient += adjacency.with_values(on_edges) @ factor
+        for left, right in low_rank:
+            gradient.addmm_(left, right.T @ factor).addmm_(right, left.T @ factor)
         return gradient
+
+    def _by_degrees(self, estimate: Estimate, sums: Tensor) -> tuple[Tensor, Tensor]:
+        """t and 1, (nodes, 1), from ``rowsum(H_B * B)``."""
+        slopes = sums[:, None] * estimate.scale.square() * (-0.5 * self.has_own_degrees)
+        return slopes, torch.ones_like(slopes)
+
+    def _through_kept(
+        self, seen: Watched, pulls: Sequence[Tensor], sim: Tensor, sums: Tensor
+    ) -> _Terms:
+        estimate, kept = seen.normalised, seen.normalised.weights
+        pull = kept.outer_sum(zip(pulls, seen.operands, strict=True))
+        if self.compares_normalised:
+            pull.addcmul_(kept.values, sim)
+        sums = sums + kept.with_values(pull * kept.values).row_sums()
+        values = kept.outer_sum([self._by_degrees(estimate, sums)]).addcmul_(pull, estimate.scales)
+        if not self.compares_normalised:
+            values.addcmul_(estimate.pruned.values, sim)
+        return values, []
+
+    def _straight_through(
+        self, seen: Watched, pulls: Sequence[Tensor], sim: Tensor, sums: Tensor
+    ) -> _Terms:
+        """H_d then acts at every entry, and so its terms of low rank stay in their factors."""
+        estimate, kept, factors = seen.normalised, seen.normalised.weights, []
+        for pull, operand, result in zip(pulls, seen.operands, seen.results, strict=True):
+            sums = sums + (pull * result).addcmul_(operand, estimate @ pull).sum(1)
+            factors.append((estimate.scale * pull, estimate.scale * operand))
+        if self.compares_normalised:
+            sums = sums + sim * kept.with_values(kept.values.square()).row_sums()
+        values = (
+            kept.values * estimate.scales if self.compares_normalised else estimate.pruned.values
+        )
+        return sim * values, [*factors, self._by_degrees(estimate, sums)]

@@ -1,4 +1,4 @@
-"""CUDA graphs: one launch in place of the hundreds of small kernels in an epoch.
+"""Repeating the operations of an epoch without its Python: a recording, or a CUDA graph.
 
 On a graph of a few thousand nodes, Python takes longer to launch a kernel than a GPU to run it.
 """
@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
+from elrdgl.core.recording import Recording
 from elrdgl.errors import FitError
 
 Work = Callable[..., Sequence[Tensor]]
@@ -114,38 +115,50 @@ def _capture(work: Work) -> tuple[Callable[[], None], Sequence[Tensor]]:
 
 
 class Replay:
-    """Calls ``work``, from tensors to tensors. On CUDA, the third call is captured and then replayed.
+    """Calls ``work``, from tensors to tensors, until it has its operations; then repeats those.
 
-    The first call fills caches, and the second shows whether ``work`` waits for the device, in which
-    case it is never captured. It may change older tensors in place, but must keep none that it
-    makes; its arguments must keep their shapes.
+    The first call fills caches. On a CPU the second is recorded. On CUDA it is watched, and the third
+    is captured. Work that reads a number or a size from a tensor is never replayed. It may change
+    older tensors in place, but must keep none that it makes; its arguments must keep their shapes.
     """
 
     def __init__(self, work: Work, device: torch.device) -> None:
-        self.work, self.is_on = work, _can_capture(device)
-        self._calls = 0
+        self.work, self._is_cpu = work, device.type == "cpu"
+        self._is_on, self._calls = self._is_cpu or _can_capture(device), 0
+        self._replay: Callable[[], None] | None = None
         self._inputs: list[Tensor] = []
 
     def __call__(self, *inputs: Tensor) -> Sequence[Tensor]:
         self._calls += 1
-        if not self.is_on or self._calls == 1:
+        if not self._is_on or self._calls == 1:
             return self.work(*inputs)
-        if self._calls == 2:
-            with _watching_waits() as waits:
-                outputs = self.work(*inputs)
-            self.is_on = not waits
-            return outputs
-        if self._calls == 3:
-            self._inputs = [tensor.detach().clone() for tensor in inputs]
-            try:
-                self._replay, self._outputs = _capture(lambda: self.work(*self._inputs))
-            except RuntimeError as error:
-                # It leaves torch's generator unusable, so there is no retry.
-                raise FitError(
-                    f"CUDA could not capture a graph ({error!s:.300}). Unset ELRDGL_CUDA_GRAPHS."
-                ) from error
-        else:
+        if self._replay:
             for kept, tensor in zip(self._inputs, inputs, strict=True):
                 kept.copy_(tensor.detach())
             self._replay()
+        elif self._is_cpu or self._calls > 2:
+            self._inputs = [tensor.detach().clone() for tensor in inputs]
+            self._outputs = self._record() if self._is_cpu else self._capture()
+        else:
+            with _watching_waits() as waits:
+                outputs = self.work(*inputs)
+            self._is_on = not waits
+            return outputs
         return [tensor.clone() for tensor in self._outputs]
+
+    def _record(self) -> Sequence[Tensor]:
+        self._replay = recording = Recording()
+        with recording.listening():
+            outputs = self.work(*self._inputs)
+        self._is_on = recording.is_sound
+        return outputs
+
+    def _capture(self) -> Sequence[Tensor]:
+        try:
+            self._replay, outputs = _capture(lambda: self.work(*self._inputs))
+        except RuntimeError as error:
+            # It leaves torch's generator unusable, so there is no retry.
+            raise FitError(
+                f"CUDA could not capture a graph ({error!s:.300}). Unset ELRDGL_CUDA_GRAPHS."
+            ) from error
+        return outputs

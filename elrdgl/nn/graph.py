@@ -255,7 +255,7 @@ class Graph(_Memo):
         vars(twin).update(vars(self), focus=nodes)
         return twin
 
-    def focus_rows(self, operator: Operator) -> Operator | None:
+    def focus_rows(self, operator: Any) -> Operator | None:
         """The rows of ``operator`` at the focus, if there is one and they can be taken."""
         if self.focus is None or not hasattr(operator, "take_rows"):
             return None

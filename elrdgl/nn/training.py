@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from elrdgl.core.fitted import Fitted
+from elrdgl.core.recording import Recording, as_one_step, current_recording
 from elrdgl.core.replay import Replay, Work, is_replayable, replayable
 from elrdgl.core.settings import Count, NonNegative, Positive, Settings
 from elrdgl.core.view import View
@@ -20,6 +21,7 @@ from elrdgl.nn.optim import Adam, Optimiser
 from elrdgl.progress import track
 
 _DIVERGED_ABOVE = 1000  # times the first loss
+_RECORD_FROM = 30  # epochs; fewer do not repay it
 _REPLAY_UP_TO = 100_000  # nodes; beyond, the kernels take the time, and a replay doubles the memory
 
 
@@ -154,7 +156,7 @@ class Trainer:
         self._labels = view.labels[view.train]
         weights = [weight for weight in self.model.parameters() if weight.requires_grad]
         self.adam = Adam(weights, settings.lr, settings.weight_decay)
-        self._shared: tuple[Graph, Any] | None = None
+        self._shared: tuple[Graph, Any, Recording | None] | None = None
 
     def start(self, graph: Graph) -> list[tuple[Tensor, Tensor]]:
         """Prepare for ``graph``. Gives each parameter whose first value depends on it, with that."""
@@ -184,12 +186,14 @@ class Trainer:
 
     def share(self, graph: Graph, work: Any) -> Any:
         """Leave ``work`` for the next update, if that is on the same graph."""
-        self._shared = None if graph.requires_grad else (graph, work)
+        self._shared = None if graph.requires_grad else (graph, work, current_recording())
         return work
 
     def shared(self, graph: Graph, otherwise: Callable[[], Any]) -> Any:
-        left, self._shared = self._shared, None
-        return left[1] if left and left[0] is graph else otherwise()
+        (left_on, work, source), self._shared = self._shared or (None,) * 3, None
+        # A recording can count only on tensors that another one renews.
+        is_renewed = current_recording() is None or (source is not None and source.is_sound)
+        return work if left_on is graph and is_renewed else otherwise()
 
     def changing_state(self) -> dict[str, Tensor]:
         """What is copied at each best epoch."""
@@ -212,8 +216,11 @@ class Trainer:
             return outputs
 
         device = graph.nodes.device
-        pays = device.type != "cpu" and graph.nodes.size <= _REPLAY_UP_TO
-        return Replay(by_itself, device) if pays and self.is_steady(graph) else work
+        if graph.nodes.size > _REPLAY_UP_TO or not self.is_steady(graph):
+            return work
+        if device.type == "cpu":
+            return Replay(work, device) if self.settings.epochs >= _RECORD_FROM else work
+        return Replay(by_itself, device)
 
     def run(self, graph: Graph, apply: Callable[[Update, int], Tensor] | None = None) -> Fitted:
         """Train, and leave the pipeline with the weights of its best epoch.
@@ -222,19 +229,21 @@ class Trainer:
         """
         stopping = EarlyStopping(self.view, self.changing_state())
 
+        def step() -> Sequence[Tensor]:
+            updates = self.updates(stopping.epoch)
+            return [apply(update, stopping.epoch) if apply else update(graph) for update in updates]
+
         def judge(loss: Tensor) -> Sequence[Tensor]:
-            stopping.observe(self.evaluate(graph, self.view.val), loss)
+            as_one_step(stopping.observe, self.evaluate(graph, self.view.val), loss)
             return ()
 
-        def whole_epoch() -> Sequence[Tensor]:
-            return judge([update(graph) for update in self.updates(stopping.epoch)][-1])
-
-        repeat = self.replayed(judge if apply else whole_epoch, graph)
+        # The judge is recorded first, so that the steps can count on the work that it shares.
+        later_step, replayed_judge = (
+            step if apply else self.replayed(step, graph),
+            self.replayed(judge, graph),
+        )
         for epoch in stopping.epochs(self.settings.epochs, self.settings.patience):
-            if apply:
-                repeat([apply(update, epoch) for update in self.updates(epoch)][-1])
-            else:
-                repeat()
+            replayed_judge((step if epoch == 1 else later_step)()[-1])
             if self.is_spent():
                 break
         best = stopping.best()

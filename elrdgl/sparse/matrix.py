@@ -206,7 +206,9 @@ def dense(features: Features) -> Tensor:
 
 
 def take_rows(features: Features, rows: Tensor) -> Features:
-    return features[rows] if isinstance(features, Tensor) else features.take_rows(rows)
+    return (
+        features.index_select(0, rows) if isinstance(features, Tensor) else features.take_rows(rows)
+    )
 
 
 def inverse_power(degrees: Tensor, power: float = 0.5) -> Tensor:

@@ -1,8 +1,11 @@
 import pytest
 import torch
 from torch.nn.functional import one_hot
+from torch.testing import assert_close
 
 import elrdgl
+from defenses.elr_plus.network import Network
+from elrdgl.nn.graph import Graph
 from elrdgl.nn.training import EarlyStopping
 
 
@@ -29,3 +32,25 @@ def test_the_best_epoch_is_by_accuracy_then_loss_and_patience_stops(small):
 def test_a_diverged_fit_has_no_result(small, name, params):
     with pytest.raises(elrdgl.FitError, match="diverged"):
         elrdgl.get_defense(name, **params).fit(small)
+
+
+@pytest.mark.parametrize("name", ["gcn", "mlp", "gat", "sage", "gcn_jaccard", "network"])
+def test_a_focus_gives_the_logits_and_gradients_of_its_nodes(small, name):
+    view, nodes = small.view(), torch.tensor([77, 3, 119, 40])
+    defense = Network() if name == "network" else elrdgl.get_defense(name)
+    pipeline = defense.untrained(view).eval()
+    graph, model = pipeline.transformed(view.model_graph), pipeline.model
+    code = model.encode(graph)
+    results = model.decode(graph.focused(nodes), code), model.decode(graph, code)[nodes]
+    assert_close(*results)
+    weights = [*model.parameters()]
+    assert_close(
+        *(torch.autograd.grad(each.sin().sum(), weights, retain_graph=True) for each in results)
+    )
+
+
+@pytest.mark.parametrize("name", ["gcn", "sage"])
+def test_a_focus_changes_no_fit(small, name, monkeypatch):
+    focused = elrdgl.get_defense(name, epochs=20).fit(small)
+    monkeypatch.setattr(Graph, "focused", lambda self, nodes: self)
+    assert_close(focused.logits, focused.defense.fit(small).logits, atol=1e-4, rtol=1e-4)

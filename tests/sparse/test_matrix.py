@@ -21,7 +21,7 @@ def test_symmetric_operations_match_dense(size, seed):
     assert_close(normalised_matrix(matrix).to_dense(), dense_normalised(dense))
     assert_close(matrix.at(pairs), dense[tuple(pairs.T)])
     assert_close(matrix.row(1), dense[1])
-    assert_close(matrix.compressed().take_rows(pairs[:, 0]).to_dense(), dense[pairs[:, 0]])
+    assert_close(matrix.take_rows(pairs[:, 0]).to_dense(), dense[pairs[:, 0]])
     assert_close(matrix.select(matrix.values > 1).to_dense(), dense * (dense > 1))
     incidence, links = matrix.incidence().to_dense(), (dense > 0).double()
     assert_close(incidence.T @ incidence, links.sum(1).diag() - links)

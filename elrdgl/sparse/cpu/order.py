@@ -8,6 +8,7 @@ import torch
 from numpy import uint64
 from torch import Tensor
 
+from elrdgl.core.recording import as_one_step
 from elrdgl.sparse.cpu.launch import Kernel, array, compiled
 from elrdgl.sparse.cpu.simd import larger, load, store
 from elrdgl.sparse.pattern import Pattern
@@ -30,7 +31,8 @@ def _peak_kernel(width: int, dtype: torch.dtype) -> Kernel:
 
 def peaks(pattern: Pattern, values: Tensor) -> Tensor:
     out = values.new_empty(values.shape)
-    _peak_kernel(values.shape[1], values.dtype)(pattern.arrays[0], array(values), out.numpy())
+    kernel = _peak_kernel(values.shape[1], values.dtype)
+    as_one_step(kernel, pattern.arrays[0], array(values), out.numpy())
     return out
 
 
@@ -52,10 +54,13 @@ def _median_kernel(dtype: torch.dtype) -> Kernel:
 def medians(pattern: Pattern, weights: Tensor, dense: Tensor) -> Tensor:
     """All of ``dense`` is sorted once, not each row's part: it then adds its weights in turn."""
     by_column, order = pattern.transposed
-    found = np.zeros((dense.shape[1], pattern.shape[0]), np.int64)
-    orders, weights = np.argsort(array(dense.T)), weights.index_select(0, order)
-    _median_kernel(dense.dtype)(orders, *by_column.arrays, array(weights), found)
-    return torch.from_numpy(found).T
+    found, kernel = order.new_zeros(dense.shape[1], pattern.shape[0]), _median_kernel(dense.dtype)
+
+    def fill(columns: np.ndarray, *arrays: np.ndarray) -> None:
+        kernel(np.argsort(columns), *by_column.arrays, *arrays)
+
+    as_one_step(fill, array(dense.T), array(weights.index_select(0, order)), found.numpy())
+    return found.T
 
 
 def budget_shift(values: Tensor, budget: float) -> Tensor:

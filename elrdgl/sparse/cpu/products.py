@@ -9,6 +9,7 @@ import numpy as np
 from numpy import uint64
 from torch import Tensor
 
+from elrdgl.core.recording import as_one_step
 from elrdgl.sparse.cpu.launch import LINE, Kernel, array, compiled, each, thread_count
 from elrdgl.sparse.cpu.simd import load, prefetch, repeated, splat, store, totals
 from elrdgl.sparse.pattern import Layout, Pattern
@@ -152,7 +153,7 @@ def _resized(dense: Tensor, width: int) -> Tensor:
     if width == dense.shape[1]:
         return dense
     out = dense.new_empty(dense.shape[0], width)
-    _resize_kernel(array(dense), out.numpy())
+    as_one_step(_resize_kernel, array(dense), out.numpy())
     return out
 
 
@@ -172,14 +173,14 @@ def _row_shares(pattern: Pattern, threads: int) -> list[tuple[int, int]]:
 def _by_rows(
     sweeps: list[tuple[Kernel, int]], pattern: Pattern, threads: int, *arrays: Any
 ) -> None:
-    def sweep_rows(*rows: int) -> None:
-        for kernel, first in sweeps:
-            kernel(*pattern.arrays, *arrays, first, rows)
-
-    if threads == 1:  # the usual case, where Python's share of the time counts
-        sweep_rows(0, pattern.shape[0])
-    else:
-        each(sweep_rows, _row_shares(pattern, threads), threads)
+    for kernel, first in sweeps:
+        if threads == 1:  # the usual case, where Python's share of the time counts
+            as_one_step(kernel, *pattern.arrays, *arrays, first, (0, pattern.shape[0]))
+        else:
+            parts = [
+                (*pattern.arrays, *arrays, first, rows) for rows in _row_shares(pattern, threads)
+            ]
+            as_one_step(each, kernel, parts, threads)
 
 
 def product(pattern: Pattern, layout: Layout, values: Tensor, dense: Tensor) -> Tensor:
@@ -197,7 +198,7 @@ def product(pattern: Pattern, layout: Layout, values: Tensor, dense: Tensor) -> 
     if only_gathers or threads == 1:
         _by_rows(sweeps, pattern, threads, *arrays)
     else:
-        each(_by_rows, [([sweep], pattern, 1, *arrays) for sweep in sweeps], threads)
+        as_one_step(each, _by_rows, [([sweep], pattern, 1, *arrays) for sweep in sweeps], threads)
     return _resized(out, given)
 
 
