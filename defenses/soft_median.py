@@ -1,7 +1,7 @@
 """A GCN on the PageRank graph that listens most to the neighbours nearest their median."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 import torch
 from pydantic import Field
@@ -26,6 +26,21 @@ _LEAST_SQUARE = 1e-8
 _LARGEST_EXPONENT = 10.0
 
 
+class _PositiveInverse(torch.autograd.Function):
+    """Of a positive definite matrix: by Cholesky's factor, in a third of the time of ``inv``."""
+
+    @staticmethod
+    def forward(ctx: Any, matrix: Tensor) -> Tensor:
+        inverse = torch.cholesky_inverse(torch.linalg.cholesky_ex(matrix).L)
+        ctx.save_for_backward(inverse)
+        return inverse
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        (inverse,) = ctx.saved_tensors
+        return -inverse @ grad @ inverse
+
+
 class Diffusion:
     """The largest entries in each row of ``(I - (1 - teleport) A)^-1``, scaled to a sum of 1.
 
@@ -39,7 +54,7 @@ class Diffusion:
         eye = torch.eye(size := graph.nodes.size, device=graph.nodes.device)
         looped = graph.matrix.to_dense() + eye
         scale = looped.sum(1, keepdim=True).rsqrt()
-        ranks = torch.linalg.inv_ex(eye - (1 - teleport) * scale * looped * scale.T).inverse
+        ranks = _PositiveInverse.apply(eye - (1 - teleport) * scale * looped * scale.T)
         top, self.columns = ranks.detach().topk(min(neighbours, size))
         totals = top.clamp_(min=0).sum(1, keepdim=True)
         offsets = top.shape[1] * torch.arange(size + 1, device=top.device)

@@ -51,6 +51,12 @@ class Estimate:
             self, weights=pruned.with_values(values), scale=scale, scales=scales, loop=loop
         )
 
+    def unnormalised(self) -> "Estimate":
+        one = self.factor.new_ones(())
+        return replace(
+            self, weights=self.pruned, scale=one.expand_as(self.scale), scales=one, loop=0.0
+        )
+
     def __matmul__(self, dense: Tensor) -> Tensor:
         if not (self.straight_through and self.factor.requires_grad):
             return self.weights @ dense

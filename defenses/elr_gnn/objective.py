@@ -13,7 +13,8 @@ more passes over them. An attack differentiates these steps in turn.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -27,19 +28,12 @@ from elrdgl.sparse.primitives import gram
 _Terms = tuple[Tensor, Factors]
 
 
-@dataclass(frozen=True, eq=False)
-class Watched:
-    """An estimate that keeps the operand and the result of each product with it."""
+class Product(NamedTuple):
+    """One of the GCN's: X, ``B X``, and the cross-entropy's gradient G in that."""
 
-    pruned: Estimate
-    normalised: Estimate
-    operands: list[Tensor] = field(default_factory=list)
-    results: list[Tensor] = field(default_factory=list)
-
-    def __matmul__(self, dense: Tensor) -> Tensor:
-        self.operands.append(dense)
-        self.results.append((self.normalised @ dense).requires_grad_())
-        return self.results[-1]
+    operand: Tensor
+    result: Tensor
+    pull: Tensor
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,10 +54,11 @@ class Objective:
         distance, size = compared.squared_distance(adjacency), compared.lengths.sum()
         return sim / 2 * distance.rsqrt(), frobenius / 2 * size.rsqrt()
 
-    def gradient(self, seen: Watched, pulls: Sequence[Tensor], adjacency: SparseMatrix) -> Tensor:
-        """(nodes, rank), from the cross-entropy's gradient in each of ``seen.results``."""
-        estimate = seen.normalised
-        compared = estimate if self.compares_normalised else seen.pruned
+    def gradient(
+        self, estimate: Estimate, products: Sequence[Product], adjacency: SparseMatrix
+    ) -> Tensor:
+        """(nodes, rank), for a normalised ``estimate``."""
+        compared = estimate if self.compares_normalised else estimate.unnormalised()
         kept, factor = estimate.weights, estimate.factor
         sim, frobenius = self._weights(compared, adjacency)
 
@@ -77,7 +72,7 @@ class Objective:
         )
 
         way = self._straight_through if estimate.straight_through else self._through_kept
-        values, low_rank = way(seen, pulls, 4 * sim, sums)
+        values, low_rank = way(estimate, products, 4 * sim, sums)
         diagonal = estimate.passed(values.index_select(0, kept.loops), estimate.lengths)
         values.index_copy_(0, kept.loops, diagonal.add(frobenius, alpha=2))
         gradient = kept.with_values(values) @ factor
@@ -92,10 +87,10 @@ class Objective:
         return slopes, torch.ones_like(slopes)
 
     def _through_kept(
-        self, seen: Watched, pulls: Sequence[Tensor], sim: Tensor, sums: Tensor
+        self, estimate: Estimate, products: Sequence[Product], sim: Tensor, sums: Tensor
     ) -> _Terms:
-        estimate, kept = seen.normalised, seen.normalised.weights
-        pull = kept.outer_sum(zip(pulls, seen.operands, strict=True))
+        kept = estimate.weights
+        pull = kept.outer_sum((each.pull, each.operand) for each in products)
         if self.compares_normalised:
             pull.addcmul_(kept.values, sim)
         sums = sums + kept.with_values(pull * kept.values).row_sums()
@@ -105,11 +100,11 @@ class Objective:
         return values, []
 
     def _straight_through(
-        self, seen: Watched, pulls: Sequence[Tensor], sim: Tensor, sums: Tensor
+        self, estimate: Estimate, products: Sequence[Product], sim: Tensor, sums: Tensor
     ) -> _Terms:
         """H_d then acts at every entry, and so its terms of low rank stay in their factors."""
-        estimate, kept, factors = seen.normalised, seen.normalised.weights, []
-        for pull, operand, result in zip(pulls, seen.operands, seen.results, strict=True):
+        kept, factors = estimate.weights, []
+        for operand, result, pull in products:
             sums = sums + (pull * result).addcmul_(operand, estimate @ pull).sum(1)
             factors.append((estimate.scale * pull, estimate.scale * operand))
         if self.compares_normalised:

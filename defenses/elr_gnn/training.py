@@ -1,21 +1,21 @@
 """Equations 8 to 11: the estimate and a GCN, learned together."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, cast
 
 import torch
 from torch import Tensor, nn
 
 from defenses.elr_gnn.estimate import Estimate
-from defenses.elr_gnn.objective import Watched
+from defenses.elr_gnn.objective import Product
 from defenses.elr_gnn.transform import LearnedEstimate
 from elrdgl.core.view import View
 from elrdgl.nn.graph import Graph
 from elrdgl.nn.model import Pipeline
 from elrdgl.nn.optim import Momentum
 from elrdgl.nn.training import Slope, Trainer, Update, differentiate
-from elrdgl.sparse.matrix import Operator
+from elrdgl.sparse.matrix import Operator, Tap
 
 if TYPE_CHECKING:
     from defenses.elr_gnn.defense import ELRGNN
@@ -49,15 +49,26 @@ class _EstimateTrainer(Trainer):
     def logits(self, graph: Graph, estimate: Operator, training: bool) -> Tensor:
         return self.model.train(training)(graph.with_weights(estimate, is_normalised=True))
 
-    def estimates(self, graph: Graph) -> tuple[Estimate, Estimate]:
-        """The pruned estimate and the normalised one. Only an attack differentiates them."""
+    def estimate(self, graph: Graph) -> Estimate:
+        """Only an attack differentiates it: the training has its gradient in closed form."""
         with torch.set_grad_enabled(graph.requires_grad):
             factor = self.transform.vectors * self.transform.roots
-            return self.transform.estimates(factor, graph, bool(self.settings.straight_through))
+            return self.transform.estimate(factor, graph, bool(self.settings.straight_through))
 
-    def vectors_gradient(self, graph: Graph, seen: Watched, pulls: Sequence[Tensor]) -> Tensor:
+    def tapped(self, graph: Graph, training: bool) -> tuple[Tensor, Tap]:
+        """The logits, and the products with the estimate that gave them."""
+        tap = Tap(self.shared(graph, lambda: self.estimate(graph)))
+        return self.logits(graph, tap, training), tap
+
+    def whole_slope(self, graph: Graph, logits: Tensor, tap: Tap, *weights: Tensor) -> Slope:
+        """The cross-entropy, and the gradients of the whole loss (9) in U_d and in any ``weights``."""
+        error, found = differentiate(self.criterion(logits), [*weights, *tap.outputs], graph)
+        products = [*map(Product, tap.inputs, tap.outputs, found[len(weights) :])]
         with torch.set_grad_enabled(graph.requires_grad):
-            return self.objective.gradient(seen, pulls, graph.matrix).mul_(self.transform.roots)
+            in_factor = self.objective.gradient(
+                cast(Estimate, tap.operator), products, graph.matrix
+            )
+            return error, [in_factor.mul_(self.transform.roots), *found[: len(weights)]]
 
 
 class Alternation(_EstimateTrainer):
@@ -72,20 +83,15 @@ class Alternation(_EstimateTrainer):
         yield Update([self.adam], self.slope)
 
     def loss(self, graph: Graph) -> Tensor:
-        _, estimate = self.share(graph, self.estimates(graph))
+        estimate = self.share(graph, self.estimate(graph))
         return self.criterion(self.logits(graph, estimate, training=True))
 
-    def _forward(self, graph: Graph) -> tuple[Tensor, Watched]:
-        seen = Watched(*self.shared(graph, lambda: self.estimates(graph)))
-        return self.logits(graph, seen, training=False), seen
-
     def evaluate(self, graph: Graph, focus: Tensor | None = None) -> Tensor:
-        return self.share(graph, self._forward(graph))[0]
+        return self.share(graph, self.tapped(graph, training=False))[0]
 
     def structure_slope(self, graph: Graph) -> Slope:
-        logits, seen = self.shared(graph, lambda: self._forward(graph))
-        error, pulls = differentiate(self.criterion(logits), seen.results, graph)
-        return error, [self.vectors_gradient(graph, seen, pulls)]
+        logits, tap = self.shared(graph, lambda: self.tapped(graph, training=False))
+        return self.whole_slope(graph, logits, tap)
 
 
 class Joint(_EstimateTrainer):
@@ -95,12 +101,7 @@ class Joint(_EstimateTrainer):
         yield Update([self.sgd, self.adam], self.slope)
 
     def slope(self, graph: Graph) -> Slope:
-        seen = Watched(*self.shared(graph, lambda: self.estimates(graph)))
-        error = self.criterion(self.logits(graph, seen, training=True))
-        _, found = differentiate(error, [*seen.results, *self.adam.parameters], graph)
-        layers = len(seen.results)
-        return error, [self.vectors_gradient(graph, seen, found[:layers]), *found[layers:]]
+        return self.whole_slope(graph, *self.tapped(graph, training=True), *self.adam.parameters)
 
     def evaluate(self, graph: Graph, focus: Tensor | None = None) -> Tensor:
-        _, estimate = self.share(graph, self.estimates(graph))
-        return self.logits(graph, estimate, training=False)
+        return self.logits(graph, self.share(graph, self.estimate(graph)), training=False)

@@ -89,13 +89,12 @@ class LearnedEstimate(Learned):
         )
         return root * inverse_roots
 
-    def estimates(
-        self, factor: Tensor, graph: Graph, straight_through: bool
-    ) -> tuple[Estimate, Estimate]:
-        """The pruned estimate, and the normalised one."""
-        pruned = Estimate.of(factor, self.pruner, straight_through)
+    def estimate(self, factor: Tensor, graph: Graph, straight_through: bool) -> Estimate:
+        """Pruned and normalised."""
         degrees = graph.matrix.row_sums()[:, None] if self.input_degrees else None
-        return pruned, pruned.normalised(self.self_loops, degrees)
+        return Estimate.of(factor, self.pruner, straight_through).normalised(
+            self.self_loops, degrees
+        )
 
     def factor(self, graph: Graph) -> Tensor:
         learned = graph.nodes.gather(self.vectors * self.roots - self.first_factor)
@@ -103,5 +102,5 @@ class LearnedEstimate(Learned):
 
     def forward(self, graph: Graph) -> Graph:
         # Pruning has no gradient, so an attack's passes straight through it.
-        estimate = self.estimates(self.factor(graph), graph, graph.requires_grad)[1]
+        estimate = self.estimate(self.factor(graph), graph, graph.requires_grad)
         return graph.with_weights(estimate, is_normalised=True)

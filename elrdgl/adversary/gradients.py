@@ -11,7 +11,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from elrdgl.sparse.matrix import Operator, SparseMatrix
+from elrdgl.sparse.matrix import Operator, SparseMatrix, Tap
 from elrdgl.sparse.pattern import Layout
 from elrdgl.sparse.primitives import scan
 
@@ -57,18 +57,6 @@ class PairGradient:
         return None if found is None else SparseMatrix(*found, Layout.SYMMETRIC)
 
 
-class _Tap:
-    def __init__(self, adjacency: Operator) -> None:
-        self.adjacency = adjacency
-        self.inputs: list[Tensor] = []
-        self.outputs: list[Tensor] = []
-
-    def __matmul__(self, dense: Tensor) -> Tensor:
-        self.inputs.append(dense)
-        self.outputs.append((self.adjacency @ dense).requires_grad_())
-        return self.outputs[-1]
-
-
 def pair_gradient(
     adjacency: Operator, ones: Tensor, loss: Callable[[Operator], Tensor], *leaves: Tensor
 ) -> PairGradient:
@@ -76,7 +64,7 @@ def pair_gradient(
 
     The same backward pass fills in the ``grad`` of any ``leaves``.
     """
-    tap = _Tap(adjacency)
+    tap = Tap(adjacency)
     value = loss(tap)
     grads = torch.autograd.grad(value, [*tap.outputs, *leaves], materialize_grads=True)
     for leaf, grad in zip(leaves, grads[len(tap.outputs) :], strict=True):

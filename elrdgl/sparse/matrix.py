@@ -198,6 +198,23 @@ class Sum:
         return self.first @ dense + self.second @ dense
 
 
+class Tap:
+    """An operator that keeps both sides of each product ``Y = A X``, for a gradient in A.
+
+    That gradient is the sum of ``dY X^T`` over them.
+    """
+
+    def __init__(self, operator: Operator) -> None:
+        self.operator = operator
+        self.inputs: list[Tensor] = []
+        self.outputs: list[Tensor] = []
+
+    def __matmul__(self, dense: Tensor) -> Tensor:
+        self.inputs.append(dense)
+        self.outputs.append((self.operator @ dense).requires_grad_())
+        return self.outputs[-1]
+
+
 Features = SparseMatrix | Tensor
 
 
