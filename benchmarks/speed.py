@@ -16,12 +16,13 @@ class Case(NamedTuple):
     peers: tuple[str, ...] = ()
     datasets: tuple[str, ...] = ("cora",)
     theirs: str | None = None  # the peers' name for it, if that is another
+    rounds: int = 1  # in which we and the fastest peer take turns; the best time of each counts
 
 
 WITHOUT_PEER = "elr_plus", "edge_free", "grand", "rung", "soft_median", "garnet"
 CASES = {
-    "elr_gnn": Case("epoch", ("dense",), (*BOTH, "polblogs")),
-    **dict.fromkeys(("gcn", "gat"), Case("fit", (D, P, G), BOTH)),
+    "elr_gnn": Case("epoch", ("dense",), (*BOTH, "polblogs"), rounds=2),
+    **dict.fromkeys(("gcn", "gat"), Case("fit", (D, P, G), BOTH, rounds=2)),
     **dict.fromkeys(("mlp", "appnp"), Case("fit", (P, G), BOTH)),
     "sage": Case("fit", (P,), BOTH),
     **dict.fromkeys(("rgcn", "gcn_jaccard", "gcn_svd", "simp_gcn"), Case("fit", (D, G))),
@@ -44,6 +45,10 @@ def duration(result: dict) -> str:
     return f"{seconds:.3g} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms"
 
 
+def faster(*results: dict) -> dict:
+    return min(results, key=lambda result: result["seconds"])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -55,7 +60,7 @@ def main() -> None:
         parser.error(f"unknown cases: {', '.join(unknown)}")
 
     @cache
-    def other(peer: str, case: str, dataset: str) -> dict | None:
+    def other(peer: str, case: str, dataset: str, turn: int = 0) -> dict | None:
         if peer == "dense":
             return ask(sys.executable, "ours", "elr_gnn_dense", dataset)
         # Their mettack needs more than 16 GB on PubMed.
@@ -70,6 +75,10 @@ def main() -> None:
             ours = ask(sys.executable, "ours", name, dataset)
             timed = {p: t for p in case.peers if (t := other(p, case.theirs or name, dataset))}
             ranked = sorted(timed, key=lambda peer: timed[peer]["seconds"])
+            for turn in range(1, case.rounds if ranked else 1):
+                ours = faster(ours, ask(sys.executable, "ours", name, dataset))
+                again = other(ranked[0], case.theirs or name, dataset, turn)
+                timed[ranked[0]] = faster(timed[ranked[0]], again)
             first, *rest = [f"{peer} {duration(timed[peer])}" for peer in ranked] or [""]
             ratio = f"{timed[ranked[0]]['seconds'] / ours['seconds']:,.1f}x" if ranked else ""
             cells = duration(ours), first, ratio, ", ".join(rest), f"{ours['gb']:.2f}"

@@ -46,6 +46,7 @@ class Attention(nn.Module):
         """``rate`` is that of dropout, on the inputs and on the attention."""
         heads, outputs = self.own.shape
         values = linear(dropout(features, rate, True), self.weight)
+        # One product gives a . W x and b . W x of all heads.
         by_head = torch.eye(heads, device=values.device)[:, None, None]
         attention = torch.stack([self.own, self.other], 2)[..., None] * by_head
         ends = linear(values, attention.view(-1, 2 * heads)).view(-1, 2, heads)

@@ -16,6 +16,11 @@ PERCENT = "percent"
 _MAIN_LOOPS = PERCENT, "steps", "generations"
 
 
+def caption(title: str, unit: str) -> str:
+    """What stands before "12/100"."""
+    return title if unit == PERCENT else f"{title}: {unit}"
+
+
 @contextmanager
 def listening(listener: Listener) -> Iterator[None]:
     """Call ``listener(unit, done, total)`` about once a second while a tracked loop runs."""

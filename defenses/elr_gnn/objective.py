@@ -46,9 +46,8 @@ class Objective:
 
     def _weights(self, compared: Estimate, adjacency: SparseMatrix) -> tuple[Tensor, Tensor]:
         """Those of the two squared norms that give the same gradient as the loss's own terms."""
-        sim, frobenius = (
-            compared.factor.new_full((), x) for x in (self.lambda_sim, self.lambda_fr)
-        )
+        sim = compared.factor.new_full((), self.lambda_sim)
+        frobenius = compared.factor.new_full((), self.lambda_fr)
         if self.squared_norms:
             return sim, frobenius
         distance, size = compared.squared_distance(adjacency), compared.lengths.sum()
@@ -66,10 +65,8 @@ class Objective:
         dots = gram(adjacency.pattern, factor)
         on_edges = adjacency.values * gram(adjacency.pattern, compared.scale) * (-4 * sim)
         on_edges = estimate.passed(on_edges, dots)
-        sums = (
-            adjacency.with_values(on_edges * estimate.prune(dots)).row_sums()
-            * self.compares_normalised
-        )
+        by_edges = adjacency.with_values(on_edges * estimate.prune(dots)).row_sums()
+        sums = by_edges if self.compares_normalised else torch.zeros_like(by_edges)
 
         way = self._straight_through if estimate.straight_through else self._through_kept
         values, low_rank = way(estimate, products, 4 * sim, sums)
@@ -89,6 +86,7 @@ class Objective:
     def _through_kept(
         self, estimate: Estimate, products: Sequence[Product], sim: Tensor, sums: Tensor
     ) -> _Terms:
+        """``sim`` is 4 lambda_sim, and ``sums`` is A's part of ``rowsum(H_B * B)``."""
         kept = estimate.weights
         pull = kept.outer_sum((each.pull, each.operand) for each in products)
         if self.compares_normalised:
@@ -109,7 +107,7 @@ class Objective:
             factors.append((estimate.scale * pull, estimate.scale * operand))
         if self.compares_normalised:
             sums = sums + sim * kept.with_values(kept.values.square()).row_sums()
-        values = (
-            kept.values * estimate.scales if self.compares_normalised else estimate.pruned.values
-        )
+            values = kept.values * estimate.scales
+        else:
+            values = estimate.pruned.values
         return sim * values, [*factors, self._by_degrees(estimate, sums)]

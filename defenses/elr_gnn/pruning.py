@@ -53,9 +53,8 @@ class Pruner:
 
     def is_dense(self, size: int, device: torch.device) -> bool:
         """A GPU passes over all pairs of a small graph sooner than it tells how many are kept."""
-        is_small = size <= _DENSE_UP_TO and size * (size - 1) // 2 <= edge_limit(
-            self.max_edges, size
-        )
+        pairs = size * (size - 1) // 2
+        is_small = size <= _DENSE_UP_TO and pairs <= edge_limit(self.max_edges, size)
         return is_small and device.type != "cpu" and not self.landmarks
 
     def __call__(self, factor: Tensor, diagonal: Tensor) -> Kept:

@@ -46,12 +46,8 @@ class AllPairs:
         return self.rate(step) * gradient
 
     def __call__(self, probabilities: SparseMatrix, step: int) -> tuple[SparseMatrix, Tensor]:
-        edges, size, budget, rate = (
-            self.clean.edges,
-            self.clean.nodes.size,
-            self.budget,
-            self.rate(step),
-        )
+        edges, size = self.clean.edges, self.clean.nodes.size
+        budget, rate = self.budget, self.rate(step)
         support = probabilities.without_zeros()
         current = expected_graph(self.clean, support)
         gradient = pair_gradient(

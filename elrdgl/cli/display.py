@@ -9,7 +9,7 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn
 
-from elrdgl.progress import listening
+from elrdgl.progress import caption, listening
 from elrdgl.report.formats import terminal_table
 from elrdgl.report.tables import Table
 
@@ -92,7 +92,7 @@ def showing_loops(title: str) -> Iterator[None]:
         left = (
             (time.monotonic() - since) * (total - done) / (done - first) if done > first else None
         )
-        bars.update(unit, f"{title}: {unit}", done, total, left)
+        bars.update(unit, caption(title, unit), done, total, left)
 
     with Bars(eager=True) as bars, listening(listener):
         yield

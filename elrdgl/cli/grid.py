@@ -19,6 +19,7 @@ from elrdgl.grid.runner import Result, Runner
 from elrdgl.grid.schema import GridFile, parse
 from elrdgl.grid.workers import Failure, Workers
 from elrdgl.paths import own_or_shipped, write_text
+from elrdgl.progress import caption
 from elrdgl.report.files import REPORT_MARKS, write_page, write_tables
 from elrdgl.report.findings import gaps, headline
 from elrdgl.report.summary import Report
@@ -126,7 +127,7 @@ def _run_cells(
             for ticket, unit, steps, total in workers.news():
                 if job := runner.running.get(ticket):
                     job.tell(unit, steps, total)
-                    bars.update(ticket, f"{job.title}: {unit}", steps, total)
+                    bars.update(ticket, caption(job.title, unit), steps, total)
 
 
 def _failures(results: list[Result]) -> dict[str, str]:

@@ -25,14 +25,15 @@ _UNREPEATABLE = {
 _UNWRITTEN = {aten.empty, aten.empty_like, aten.new_empty}
 # These write straight into an ``out``, as pointwise operations do. Some others would resize it.
 _DIRECT = {
-    *(aten.mm, aten.addmm, aten.sum, aten.cat, aten.stack, aten.index_select, aten.elu_backward),
-    *(
-        aten._softmax,
-        aten._softmax_backward_data,
-        aten._log_softmax,
-        aten._log_softmax_backward_data,
-    ),
+    aten.mm,
+    aten.addmm,
+    aten.sum,
+    aten.cat,
+    aten.stack,
+    aten.index_select,
+    aten.elu_backward,
 }
+_DIRECT |= {aten._softmax, aten._log_softmax, aten._log_softmax_backward_data}
 
 _current: ContextVar["Recording | None"] = ContextVar("recording", default=None)
 current_recording = _current.get

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor
+from torch.optim.adam import adam
 
 _BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-8
 _MOMENTUM = 0.9
@@ -50,17 +51,18 @@ class Adam(Optimiser):
     def __init__(self, parameters: Iterable[Tensor], lr: float, weight_decay: float = 0.0) -> None:
         super().__init__(parameters, lr, weight_decay)
         self._squares, self.state_size = self._zeros(), 1 + 2 * len(self.parameters)
-        self._count = self.parameters[0].new_zeros((), dtype=torch.float32)
+        self._steps = [torch.zeros((), device=parameter.device) for parameter in self.parameters]
 
     @torch.no_grad()
     def step(self, gradients: Sequence[Tensor]) -> None:
-        torch._fused_adam_(
+        adam(
             self.parameters,
             [gradient.contiguous() for gradient in gradients],
             self._means,
             self._squares,
             [],
-            [self._count.add_(1)] * len(gradients),
+            self._steps,
+            fused=True,
             amsgrad=False,
             beta1=_BETA_1,
             beta2=_BETA_2,
@@ -71,7 +73,7 @@ class Adam(Optimiser):
         )
 
     def state(self) -> list[Tensor]:
-        return [tensor.clone() for tensor in (self._count, *self._means, *self._squares)]
+        return [tensor.clone() for tensor in (self._steps[0], *self._means, *self._squares)]
 
     @torch.no_grad()
     def reverse(

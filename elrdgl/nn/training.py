@@ -237,11 +237,9 @@ class Trainer:
             as_one_step(stopping.observe, self.evaluate(graph, self.view.val), loss)
             return ()
 
-        # The judge is recorded first, so that the steps can count on the work that it shares.
-        later_step, replayed_judge = (
-            step if apply else self.replayed(step, graph),
-            self.replayed(judge, graph),
-        )
+        # The first step stands apart. The judge is then recorded before the step that it shares with.
+        replayed_judge = self.replayed(judge, graph)
+        later_step = step if apply else self.replayed(step, graph)
         for epoch in stopping.epochs(self.settings.epochs, self.settings.patience):
             replayed_judge((step if epoch == 1 else later_step)()[-1])
             if self.is_spent():
