@@ -4,9 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
 
-T = TypeVar("T")
 Listener = Callable[[str, int, int], None]
 
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
@@ -31,7 +29,7 @@ def listening(listener: Listener) -> Iterator[None]:
         _listener.reset(token)
 
 
-def track(steps: Iterable[T], total: int, unit: str, start: int = 0) -> Iterator[T]:
+def track[T](steps: Iterable[T], total: int, unit: str, start: int = 0) -> Iterator[T]:
     """Yield from ``steps`` and keep the listener, if there is one, informed."""
     listener, told = _listener.get(), time.monotonic()
     for done, step in enumerate(steps, start):

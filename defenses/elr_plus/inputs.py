@@ -1,7 +1,7 @@
 """What the teacher and the student see of a graph."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
@@ -22,7 +22,6 @@ from elrdgl.nn.graph import Nodes
 from elrdgl.nn.model import Learned
 from elrdgl.sparse.matrix import SparseMatrix
 
-T = TypeVar("T")
 _TEACHER_RANK, _TEACHER_EMPHASIS = 128, 0.5
 _COMMUNITIES_PER_CLASS = 1, 4
 
@@ -45,7 +44,7 @@ class FeatureInputs(Learned):
         inputs.keep(anchors=inputs._embed(nodes)[drawn.to(nodes.device)])
         return inputs
 
-    def _once(self, nodes: Nodes, name: str, compute: Callable[[], T]) -> T:
+    def _once[T](self, nodes: Nodes, name: str, compute: Callable[[], T]) -> T:
         """Each step of an attack on edges has the same nodes. It lasts as long as both do."""
         known = nodes.memo(_derived).setdefault(self, {})
         if name not in known:

@@ -89,7 +89,7 @@ def _platt(confidence: np.ndarray, right: np.ndarray) -> list[float]:
     confidence, prior = confidence.clip(1e-6, 1 - 1e-6), _PRIOR_LABELS / len(right)
     weights = np.r_[right + prior * confidence, ~right + prior * (1 - confidence)]
     inputs, targets = np.tile(logit(confidence), 2)[:, None], np.repeat([1, 0], len(right))
-    model = LogisticRegression(C=100).fit(inputs, targets, weights)
+    model = LogisticRegression(alpha=0.01).fit(inputs, targets, weights)
     return [model.coef_[0, 0], model.intercept_[0]]
 
 

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -18,14 +18,13 @@ from elrdgl.core.recording import Recording
 from elrdgl.errors import FitError
 
 Work = Callable[..., Sequence[Tensor]]
-Kind = TypeVar("Kind", bound=type)
 
 _replayable: set[type] = set()
 # Each device's last graph, which keeps the memory pool alive for the next.
 _latest: dict[int, Any] = {}
 
 
-def replayable(kind: Kind) -> Kind:
+def replayable[Kind: type](kind: Kind) -> Kind:
     """Marks a model or trainer whose Python does the same in each epoch after the first.
 
     It draws randomness from torch alone. Subclasses do not inherit the mark.

@@ -5,14 +5,14 @@ import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
 from decimal import Decimal
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-Texts: TypeAlias = pa.LargeStringArray
+type Texts = pa.LargeStringArray
 
 # A spreadsheet runs a cell that starts like this, unless it is just a number.
 FORMULA = re.compile(r"(?!-\d+(\.\d+)?$)'*[=+\-@\t\r]")

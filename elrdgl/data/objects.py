@@ -102,7 +102,7 @@ def read_matrix_market(path: Path) -> RawGraph:
             ids = numbered(size) + 1  # the format counts from 1
             if entries > path.stat().st_size:
                 raise ValueError("its header announces more entries than it holds")
-            raw = RawGraph.from_matrix(scipy.io.mmread(path))
+            raw = RawGraph.from_matrix(scipy.io.mmread(path, spmatrix=False))
         except (ValueError, OverflowError) as error:
             raise InputError(f"cannot be read as Matrix Market: {error}") from None
     raw.node_ids = ids

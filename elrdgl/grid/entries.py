@@ -6,7 +6,7 @@ from functools import partial
 from itertools import product
 from math import prod
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from elrdgl.adapters.defense import from_model
 from elrdgl.core.attack import Attack
@@ -20,7 +20,6 @@ from elrdgl.grid.schema import AttackEntry, DatasetEntry, DefenseEntry, GridFile
 from elrdgl.registry import attack_class, defense_class, import_target
 from elrdgl.yamlfile import Text, place
 
-T = TypeVar("T")
 _SOURCES = "use", "path", "edges", "graph", "synthetic", "python"
 _MAX_SETTINGS = 1000
 
@@ -90,7 +89,7 @@ def load_entry(entry: DatasetEntry, data: Path | None) -> Iterator[tuple[int | N
         yield seed, split.applied(whole, entry.inductive or whole.inductive)
 
 
-def _build(
+def _build[T](
     make: Callable[[Mapping[str, Any]], T], params: Mapping[str, Any], label: str, path: Path
 ) -> T:
     try:

@@ -1,7 +1,7 @@
 """What a grid file may say. ``docs/grids.md`` explains each key."""
 
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from pydantic import (
     AfterValidator,
@@ -18,9 +18,6 @@ from elrdgl import yamlfile
 from elrdgl.core.settings import Count, FilePath, NonNegative, Whole
 from elrdgl.errors import InputError, unknown
 from elrdgl.metrics import Metric
-
-T = TypeVar("T")
-Model = TypeVar("Model", bound=BaseModel)
 
 
 def _name(value: Any) -> str:
@@ -45,7 +42,7 @@ def _budget(value: Any) -> Any:
 Name = Annotated[str, PlainValidator(_name, json_schema_input_type=str)]
 Budget = Annotated[NonNegative, BeforeValidator(_budget)]
 Params = dict[Name, Any]
-Several = Annotated[
+type Several[T] = Annotated[
     list[T],
     BeforeValidator(lambda value: value if isinstance(value, list) else [value]),
     Field(min_length=1),
@@ -142,7 +139,7 @@ def _without_removed(entries: Any) -> Any:
     return {label: entry for label, entry in entries.items() if entry is not False}
 
 
-Entries = Annotated[dict[Name, T], BeforeValidator(_without_removed), Field(min_length=1)]
+type Entries[T] = Annotated[dict[Name, T], BeforeValidator(_without_removed), Field(min_length=1)]
 
 
 def _dataset(entry: Any) -> Any:
@@ -161,12 +158,12 @@ class GridFile(Section):
     verdict: Name | None = None
 
 
-def parse(path: Path, model: type[Model]) -> Model:
+def parse[Model: BaseModel](path: Path, model: type[Model]) -> Model:
     """The file and its includes, or an error that names the line."""
     return validate(yamlfile.read_with_includes(path), path, model)
 
 
-def validate(content: dict[Any, Any], path: Path, model: type[Model]) -> Model:
+def validate[Model: BaseModel](content: dict[Any, Any], path: Path, model: type[Model]) -> Model:
     try:
         return model.model_validate(content)
     except ValidationError as error:

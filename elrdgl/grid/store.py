@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -46,9 +46,6 @@ class Outcome:
         return auroc(dataset.labels[nodes], self.log_probabilities[nodes])
 
 
-Stored = TypeVar("Stored", Outcome, Perturbation)
-
-
 class Store:
     def __init__(self, cache: Path) -> None:
         self.folder = cache / "store-v1"  # of the folders; each file states its own format
@@ -57,7 +54,7 @@ class Store:
     def path(self, kind: str, key: str) -> Path:
         return self.folder / kind / key[:2] / f"{key}.npz"
 
-    def get(self, cls: type[Stored], key: str) -> Stored | None:
+    def get[Stored: (Outcome, Perturbation)](self, cls: type[Stored], key: str) -> Stored | None:
         """None if the entry is absent, fails its checksum, or belongs under another key."""
         kind = cls.__name__.lower()
         try:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -13,7 +13,6 @@ from torch import Tensor
 from elrdgl.sparse.matrix import Features, Operator, SparseMatrix, inverse_power, take_rows
 from elrdgl.sparse.pattern import Pattern
 
-T = TypeVar("T")
 _SPARSE_BELOW_DENSITY = 0.2
 
 
@@ -25,7 +24,7 @@ class NoEdgeListError(TypeError):
 class _Memo:
     _results: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
-    def memo(self, function: Callable[..., T], *arguments: Hashable) -> T:
+    def memo[T](self, function: Callable[..., T], *arguments: Hashable) -> T:
         """``function(self, *arguments)``, computed once."""
         key = function, arguments
         if key not in self._results:

@@ -2,7 +2,7 @@
 
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from dgl.nn import GraphConv
@@ -10,7 +10,6 @@ from torch import Tensor, nn
 
 from elrdgl.sparse.matrix import Features, Operator, SparseMatrix, dense
 
-Values = TypeVar("Values", bound=Features)
 _FEW_COLUMNS = 16
 
 
@@ -84,7 +83,7 @@ def graph_conv(inputs: int, outputs: int) -> GraphConv:
     return GraphConv(inputs, outputs, norm="none", allow_zero_in_degree=True)
 
 
-def dropout(values: Values, rate: float, training: bool) -> Values:
+def dropout[Values: Features](values: Values, rate: float, training: bool) -> Values:
     """Dropout from 16 random bits per element, a quarter of what ``torch.dropout`` draws."""
     dropped_codes = min(round(rate * 2**16), 2**16 - 1)
     if not (training and dropped_codes):

@@ -8,7 +8,6 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import isnan, nan, sqrt
-from typing import TypeVar
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
@@ -17,7 +16,6 @@ SIGNIFICANCE = 0.05
 # With two runs, a t-test overlooks a gap of nine standard deviations.
 RUNS_FOR_A_TIE = 3
 
-Key = TypeVar("Key")
 SplitSeed = int | None
 
 
@@ -130,7 +128,7 @@ def lead(first: Score, second: Score) -> Lead:
     return Lead(points, _margin(error, freedom), p, runs, paired)
 
 
-def extreme(scores: Mapping[Key, Score], sign: int = 1) -> Key:
+def extreme[Key](scores: Mapping[Key, Score], sign: int = 1) -> Key:
     """The highest score, or with ``sign`` -1 the lowest.
 
     One with fewer splits must win on those that it has, so that an easy split decides nothing.

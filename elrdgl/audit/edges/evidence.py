@@ -135,7 +135,7 @@ def _typicality(measures: dict[str, np.ndarray], edges: int) -> np.ndarray:
         return np.zeros(edges)
     table = (table - table.mean(0)) / (table.std(0) + _LEAST_SPREAD)
     rows = np.r_[0 : edges : 1 + edges // _RANDOM_PAIRS, edges : len(table)]
-    model = LogisticRegression(C=0.1, class_weight="balanced", tol=1e-3)
+    model = LogisticRegression(alpha=10, class_weight="balanced", tol=1e-3)
     return model.fit(table[rows], rows < edges).decision_function(table)
 
 

@@ -33,7 +33,7 @@ class Judgement(NamedTuple):
 
 def judge(evidence: Evidence, log_odds: np.ndarray) -> Judgement:
     """From the detector's ``log_odds`` (edges,) that each edge was planted."""
-    strong = (log_odds > _STRONG_LOG_ODDS).sum()
+    strong = int((log_odds > _STRONG_LOG_ODDS).sum())
     share = (strong - strong**0.5) / len(log_odds)  # less one standard error, for small graphs
     alike = any(evidence.above_chance(name).mean() > least for name, least in _ALIKE_FROM.items())
     verdict: Verdict
