@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 import torch
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
 import elrdgl
 from elrdgl.cli import machine, main
@@ -13,6 +14,13 @@ settings.register_profile("quick", max_examples=25, deadline=None, derandomize=T
 settings.load_profile("quick")
 torch.set_num_threads(1)
 _DATA = os.environ.get("ELRDGL_DATA") and Path(os.environ["ELRDGL_DATA"]).absolute()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def one_thread():
+    """The other cores have tests of their own. By now, collecting them has loaded every BLAS."""
+    with threadpool_limits(1):
+        yield
 
 
 @pytest.fixture(autouse=True)

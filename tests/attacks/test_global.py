@@ -105,7 +105,8 @@ def test_minmax_leaves_a_given_model_as_it_was(small):
 def test_an_attack_takes_a_victim_that_works_edge_by_edge(small, name, victim):
     fitted = elrdgl.get_defense(victim, epochs=60).fit(small)
     attack = elrdgl.get_attack(name, victim=fitted, mode="evasion", knows_labels=True, steps=15)
-    made = attack.perturb(small, 0.2)
-    left = small.accuracy(fitted.predict(small.perturbed(made)).argmax(1))
-    assert (made.evasion, made.method) == (True, "")
-    assert left < small.accuracy(fitted.predictions) - 5
+    seeds = range(3 if name == "minmax" else 1)  # its game makes points out of rounding errors
+    made = [attack.perturb(small, 0.2, seed=seed) for seed in seeds]
+    left = [small.accuracy(fitted.predict(small.perturbed(each)).argmax(1)) for each in made]
+    assert (made[0].evasion, made[0].method) == (True, "")
+    assert sum(left) / len(left) < small.accuracy(fitted.predictions) - 5
