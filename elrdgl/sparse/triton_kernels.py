@@ -15,6 +15,7 @@ from elrdgl.sparse.torch_kernels import budget_shift, compact, medians, peaks, s
 __all__ = ["budget_shift", "compact", "medians", "peaks", "product", "sampled", "scan"]
 
 _TILE = 1024  # entries times columns
+_FUSED = {"enable_fp_fusion": True}  # Triton 3.9 warns that this default will change
 
 
 def _columns_at_once(width: int) -> int:
@@ -43,6 +44,7 @@ def _product(  # type: ignore[no-untyped-def]
             total += weights[:, None] * tl.load(dense + there[:, None] * width + lanes, wanted, 0)
             start += ENTRIES
     if mirrors != 0:
+        counted = tl.where(gathers != 0, row, -1)  # an entry on the diagonal counts once
         start, end = tl.load(mirror_offsets + row), tl.load(mirror_offsets + row + 1)
         while start < end:
             entries = start + tl.arange(0, ENTRIES)
@@ -51,8 +53,7 @@ def _product(  # type: ignore[no-untyped-def]
             weights = tl.load(
                 values + tl.load(mirror_places + entries, used, 0) * heads + head, used, 0
             )
-            # An entry on the diagonal counts once.
-            wanted = (used & ((there != row) | (gathers == 0)))[:, None] & inside[None, :]
+            wanted = (used & (there != counted))[:, None] & inside[None, :]
             total += weights[:, None] * tl.load(dense + there[:, None] * width + lanes, wanted, 0)
             start += ENTRIES
     tl.store(out + row * width + lanes, tl.sum(total, 0), inside)
@@ -69,7 +70,8 @@ def product(pattern: Pattern, layout: Layout, values: Tensor, dense: Tensor) -> 
     where = pattern.offsets, pattern.columns, mirror.offsets, mirror.columns, places
     operands = (tensor.contiguous() for tensor in (*where, values, dense))
     options: Any = width, heads, int(gathers), int(mirrors), _TILE // 32, step
-    _product[len(out), -(-width // heads // step), heads](*operands, out, *options, num_warps=2)
+    launch = _product[len(out), -(-width // heads // step), heads]
+    launch(*operands, out, *options, num_warps=2, **_FUSED)
     return out
 
 
@@ -91,7 +93,7 @@ def _sampled(  # type: ignore[no-untyped-def]
         if plain != 0:
             total += tl.load(left + here, wanted, 0) * tl.load(right + there, wanted, 0)
         if mirrored != 0:
-            wanted &= ((row != column) | (plain == 0))[:, None]
+            wanted &= (column != tl.where(plain != 0, row, -1))[:, None]
             total += tl.load(left + there, wanted, 0) * tl.load(right + here, wanted, 0)
         first += COLUMNS
     tl.store(out + entries * heads + head, tl.sum(total, 1), used)
@@ -105,5 +107,5 @@ def sampled(pattern: Pattern, layout: Layout, left: Tensor, right: Tensor, heads
     operands = (tensor.contiguous() for tensor in (pattern.rows, pattern.columns, left, right))
     acts = int(Layout.PLAIN in layout), int(Layout.TRANSPOSED in layout)
     options = count, width, heads, *acts, _TILE // step, step
-    _sampled[-(-count * step // _TILE), heads](*operands, out, *options)
+    _sampled[-(-count * step // _TILE), heads](*operands, out, *options, **_FUSED)
     return out

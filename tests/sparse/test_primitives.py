@@ -2,6 +2,7 @@ from functools import partial
 from importlib.util import find_spec
 from types import SimpleNamespace
 
+import loky
 import pytest
 import torch
 from hypothesis import given
@@ -186,6 +187,31 @@ def test_kernels_that_are_wrong_on_this_machine_are_not_used(monkeypatch):
     stand_in.product = lambda pattern, layout, values, dense: dense
     with pytest.warns(UserWarning, match="slower kernels"):
         assert choose() is torch_kernels
+
+
+def compare_tritons_kernels():
+    from elrdgl.sparse import triton_kernels
+
+    for layout in (Layout.PLAIN, Layout.TRANSPOSED, Layout.SYMMETRIC):
+        for heads, width in ((1, 35), (2, 6)):
+            matrix = random_matrix(36, 38, layout, heads, 0.95)
+            values = torch.randn(len(matrix.pattern), heads).squeeze(1)
+            left, right = (torch.randn(size, width) for size in matrix.shape)
+            results = [
+                (
+                    kernels.product(matrix.pattern, layout, values, right),
+                    kernels.sampled(matrix.pattern, layout, left, right, heads),
+                )
+                for kernels in (triton_kernels, torch_kernels)
+            ]
+            assert_close(*results, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.skipif(not find_spec("triton"), reason="this torch came without Triton")
+def test_tritons_kernels_match_the_plain_ones_in_its_interpreter():
+    # Triton reads the variable as it is imported, which other tests may have done.
+    with loky.ProcessPoolExecutor(1, env={"TRITON_INTERPRET": "1"}) as pool:
+        pool.submit(compare_tritons_kernels).result()
 
 
 @needs_cuda
