@@ -12,13 +12,12 @@ from torch import nn
 from torch.autograd import gradcheck, gradgradcheck
 from torch.func import functional_call
 from torch.testing import assert_close
-from torch_geometric import nn as pyg
-from torch_geometric.utils import add_self_loops, degree
 
 from elrdgl.adapters.module import ModuleModel
 from elrdgl.nn.graph import Graph, Nodes
 from tests.helpers import generator, random_graph
 
+pyg, pyg_utils = map(pytest.importorskip, ("torch_geometric.nn", "torch_geometric.utils"))
 SIZE, WIDTH = 12, 30
 
 
@@ -55,9 +54,9 @@ class OwnMessages(nn.Module):
 
 class TutorialGCN(pyg.MessagePassing):
     def forward(self, x, edge_index):
-        edge_index, _ = add_self_loops(edge_index, num_nodes=len(x))
+        edge_index, _ = pyg_utils.add_self_loops(edge_index, num_nodes=len(x))
         row, col = edge_index
-        scale = degree(col, len(x), dtype=x.dtype).pow(-0.5)
+        scale = pyg_utils.degree(col, len(x), dtype=x.dtype).pow(-0.5)
         return self.propagate(edge_index, x=x, norm=scale[row] * scale[col])
 
     def message(self, x_j, norm):

@@ -10,13 +10,14 @@ import pytest
 import torch
 from torch.nn.functional import cross_entropy
 from torch.testing import assert_close
-from torch_geometric.nn import GAT, GCN, GraphSAGE
 
 import elrdgl
 from elrdgl.core.hashing import role_seed
 from tests.helpers import with_weights
 from tests.models import SAGE, DropHubs, Median, Weighted
 
+pyg = pytest.importorskip("torch_geometric.nn")
+GAT, GCN, GraphSAGE = pyg.GAT, pyg.GCN, pyg.GraphSAGE
 SIZES = {"in_size": "$features", "hid_size": 16, "out_size": "$classes"}
 PYG = {
     "in_channels": "$features",
