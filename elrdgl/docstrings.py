@@ -9,7 +9,7 @@ _SECTION = re.compile(r"\n+Attributes:\n((?:    .*\n?)+)")
 
 
 def _own_text(cls: type) -> str:
-    return inspect.cleandoc(vars(cls).get("__doc__") or "")
+    return inspect.cleandoc(cls.__doc__ or "")
 
 
 def description(cls: type) -> str:
