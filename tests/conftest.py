@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -17,10 +18,12 @@ _DATA = os.environ.get("ELRDGL_DATA") and Path(os.environ["ELRDGL_DATA"]).absolu
 
 
 @pytest.fixture(autouse=True, scope="session")
-def one_thread():
-    """The other cores have tests of their own. By now, collecting them has loaded every BLAS."""
+def after_imports():
+    """One BLAS thread, as the other cores have tests too; and no collecting of torch's objects."""
+    gc.freeze()
     with threadpool_limits(1):
         yield
+    gc.unfreeze()
 
 
 @pytest.fixture(autouse=True)

@@ -87,13 +87,19 @@ def test_a_masked_gradient_is_flagged_and_does_not_help(small):
     assert left[1] < left[0] + 5 < small.accuracy(fitted.predictions) - 5
 
 
-def test_a_learned_graph_is_also_poisoned_with_only_the_model_retrained(small, trials):
+def test_a_learned_graph_is_also_poisoned_with_only_the_model_retrained(small, trials, monkeypatch):
     victim = elrdgl.get_defense("elr_gnn", rank=8, epsilon=0.05, epochs=30)
-    losses = []
+    losses, members = [], worst_case._Ensemble.poisoning
+    wanted = "adaptive, learned graph held", "outvoting"
+    monkeypatch.setattr(
+        worst_case._Ensemble,
+        "poisoning",
+        lambda self: (m for m in members(self) if m.name in wanted),
+    )
     for seed in range(3):  # one alone loses 9 to 35 points, as rounding has it
         attack("poisoning", victim=victim, effort=0.1).perturb(small, 0.2, seed=seed)
         left = {trial.name: trial.accuracy for trial in trials[-1]}
-        losses.append(left["no flips"] - left["adaptive, learned graph held"])
+        losses.append(left["no flips"] - left[wanted[0]])
     assert sum(losses) / 3 > 12
 
 
