@@ -96,11 +96,11 @@ def test_a_learned_graph_is_also_poisoned_with_only_the_model_retrained(small, t
         "poisoning",
         lambda self: (m for m in members(self) if m.name in wanted),
     )
-    for seed in range(3):  # one alone loses 9 to 35 points, as rounding has it
+    for seed in range(6):  # one alone loses 4 to 35 points, as rounding has it
         attack("poisoning", victim=victim, effort=0.1).perturb(small, 0.2, seed=seed)
         left = {trial.name: trial.accuracy for trial in trials[-1]}
         losses.append(left["no flips"] - left[wanted[0]])
-    assert sum(losses) / 3 > 12
+    assert sum(losses) / len(losses) > 12
 
 
 def test_a_model_without_edges_gets_no_flips(small):
