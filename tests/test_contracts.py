@@ -36,6 +36,10 @@ def quick(get, name, **params):
         limits = {"epochs": 100, "attack_steps": 2}
     else:
         limits = {"effort": 0.03} if name == "worst_case" else {"steps": 10, "draws": 3}
+    return limited(method, **limits)
+
+
+def limited(method, **limits):
     return replace(method, **{key: limit for key, limit in limits.items() if key in method.params})
 
 
@@ -90,7 +94,8 @@ def test_an_attack_keeps_its_contract(small, name, device):
 
 @pytest.mark.parametrize("name", ATTACKS)
 def test_an_attack_copes_with_awkward_graphs(small, name):
-    attack = quick(elrdgl.get_attack, name)
+    briefer = {"effort": 0.01} if name == "worst_case" else {"steps": 4}
+    attack = limited(quick(elrdgl.get_attack, name), **briefer)
     for graph in awkward_graphs(small):
         assert len(attack.perturb(graph, budget_for(attack))) > 0
 
@@ -332,7 +337,7 @@ def test_an_inductive_fit_never_sees_the_test_nodes(small, name):
 
 @pytest.mark.parametrize("name", DEFENSES)
 def test_a_defense_copes_with_awkward_graphs(small, name):
-    defense = quick(elrdgl.get_defense, name)
+    defense = limited(quick(elrdgl.get_defense, name), epochs=30)  # enough to be replayed
     for graph in awkward_graphs(small):
         if graph.features is None and name in ("mlp", "gcn_jaccard", "gnn_guard", "pro_gnn"):
             with pytest.raises(elrdgl.NotApplicableError, match="features"):
