@@ -43,6 +43,11 @@ class InlineWorkers:
         pass
 
 
+def limited(method, **limits):
+    """With those of ``limits`` that it has a parameter for."""
+    return replace(method, **{key: limit for key, limit in limits.items() if key in method.params})
+
+
 def write(name, text):
     path = Path(name)
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -19,7 +19,7 @@ from elrdgl.core.threats import EDGES
 from elrdgl.data.splits import RandomSplit
 from elrdgl.nn.training import Trainer
 from elrdgl.registry import attack_class, defense_class, registered
-from tests.helpers import with_other_test_labels, with_weights
+from tests.helpers import limited, with_other_test_labels, with_weights
 
 MADE = [name for name in registered("attack") if not attack_class(name).stored]
 ATTACKS = [name for name in MADE if attack_class(name).threat == EDGES]
@@ -37,10 +37,6 @@ def quick(get, name, **params):
     else:
         limits = {"effort": 0.03} if name == "worst_case" else {"steps": 10, "draws": 3}
     return limited(method, **limits)
-
-
-def limited(method, **limits):
-    return replace(method, **{key: limit for key, limit in limits.items() if key in method.params})
 
 
 @cache

@@ -17,7 +17,7 @@ from elrdgl.data.splits import RandomSplit
 from elrdgl.nn.training import EarlyStopping
 from elrdgl.registry import attack_class, defense_class, registered
 from tests import models
-from tests.helpers import TINY, generator, needs_cuda, write
+from tests.helpers import TINY, generator, limited, needs_cuda, write
 from tests.simulated_device import DEVICE, simulated_device
 
 ATTACKS = [name for name in registered("attack") if not attack_class(name).stored]
@@ -41,8 +41,7 @@ def small(small):
 
 
 def brief(method, **limits):
-    limits = {key: value for key, value in (FEW_STEPS | limits).items() if key in method.params}
-    return replace(method, **limits)
+    return limited(method, **FEW_STEPS | limits)
 
 
 def brief_defense(name, epochs=5):
